@@ -1,0 +1,1 @@
+"""Text to records and blocks. No I/O, and the time is passed in."""

@@ -1,0 +1,81 @@
+"""What a trace did, in words that hold no object's name."""
+
+import re
+from functools import lru_cache
+
+from otelk8s.model.records import Trace
+
+_REQUEST_METHODS = {
+    "Get": "GET",
+    "List": "GET",
+    "Create": "POST",
+    "Update": "PUT",
+    "Patch": "PATCH",
+    "Delete": "DELETE",
+}
+_URL = re.compile(r"/(?:api/[^/]+|apis/[^/]+/[^/]+)/(?:watch/)?(?:namespaces/[^/]+/(?!(?:status|finalize)$))?([^/?]+)")
+_FIXED_NAMES = (
+    (re.compile(r"Calculate volume metrics"), "Calculate volume metrics"),
+    (re.compile(r"Proxy via"), "Proxy"),
+    (re.compile(r"cacher \S+: List"), "cacher list"),
+)
+_PLAIN_WORD = re.compile(r"(?:[A-Za-z]+\d?|cacher\.\w+|WatchServer\.\w+|[A-Z]\w*\.[A-Z]\w*)(?:\(recursive=\w+\))?")
+_LONGEST_NAME = 200
+
+
+def operation_of(trace: Trace) -> str:
+    return _operation(trace.name[:_LONGEST_NAME])
+
+
+@lru_cache(1024)
+def _operation(name: str) -> str:
+    if not name:
+        return "incomplete trace"
+    for pattern, fixed in _FIXED_NAMES:
+        if pattern.match(name):
+            return fixed
+    words = [word for word in name.partition(": ")[0].split() if _PLAIN_WORD.fullmatch(word)]
+    return " ".join(words) or "trace"
+
+
+def url_of(trace: Trace) -> str:
+    """Up to Kubernetes 1.15 the URL is a part of the name."""
+    if url := trace.fields.get("url"):
+        return url
+    operation, _, rest = trace.name.partition(" ")
+    return rest if rest.startswith("/") and operation in _REQUEST_METHODS else ""
+
+
+def resource_of(trace: Trace) -> str:
+    resource = trace.fields.get("resource")
+    if resource:
+        return resource.rpartition("Resource=")[2]
+    match = _URL.match(url_of(trace))
+    return match[1] if match else ""
+
+
+def verb_of(trace: Trace) -> str:
+    """The apiserver's verb, which is the HTTP method but for LIST, WATCH and APPLY."""
+    if verb := trace.fields.get("verb") or trace.fields.get("method"):
+        return verb
+    operation = operation_of(trace)
+    if not url_of(trace):
+        return ""
+    return "LIST" if operation == "List" else _REQUEST_METHODS.get(operation, "")
+
+
+def span_name(trace: Trace) -> str:
+    resource = resource_of(trace)
+    return f"{operation_of(trace)} {resource}" if resource else operation_of(trace)
+
+
+def is_request(trace: Trace) -> bool:
+    return trace.name != "SerializeObject" and bool(url_of(trace))
+
+
+def is_etcd_call(name: str) -> bool:
+    return " etcd3" in name
+
+
+def is_webhook_call(name: str) -> bool:
+    return name.startswith("Call ") and name.endswith(" webhook")

@@ -1,0 +1,119 @@
+"""Lines on their way in, and the records and trace blocks made of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+from otelk8s.model.sources import Source
+
+SCOPE = "otelk8s"
+
+
+class Origin(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a shipper sent beside a line's text."""
+
+    attributes: bytes = b""  # packed
+    severity: int = 0
+    severity_text: str = ""
+    trace_id: bytes = b""
+    span_id: bytes = b""
+    body: bytes = b""  # a packed body that is not text
+    tag: str = ""
+    entry: bytes = b""  # the Forward entry as it came, where it is to be sent back
+    group: bytes = b""  # the marker that opened its group there
+    offset: int = -1  # in a Kafka partition
+
+
+class Stamps(Protocol):
+    """The shipper's time of each line, 0 where it has none. Most are never read, so they may be lazy."""
+
+    def __getitem__(self, index: int, /) -> int: ...
+
+
+class Run(msgspec.Struct):
+    """The lines that one chunk holds for one source, in their order."""
+
+    source: Source
+    texts: list[str]
+    stamps: Stamps
+    origins: Sequence[Origin | None]
+
+
+class Chunk(msgspec.Struct):
+    """What a sender is acknowledged for at once."""
+
+    runs: list[Run]
+    id: str = ""  # set where a resent chunk can be told from a new one
+    looped: int = 0  # records of our own that came back
+    sourceless: bool = False  # some records did not say which process wrote them
+
+
+class Step(msgspec.Struct, gc=False, tag=True):
+    """A point in a trace. Its duration is the work before its message."""
+
+    name: str
+    time: int
+    duration: int
+    fields: dict[str, str]
+
+
+class Trace(msgspec.Struct, gc=False, tag=True):
+    """A block's own trace, or one nested in it. The name is empty where the block's head is missing."""
+
+    name: str
+    start: int
+    end: int
+    printed_duration: int
+    fields: dict[str, str]
+    items: list[Step | Trace]
+
+    @property
+    def steps(self) -> list[Step]:
+        return [item for item in self.items if isinstance(item, Step)]
+
+    @property
+    def nested(self) -> list[Trace]:
+        return [item for item in self.items if isinstance(item, Trace)]
+
+    def walk(self) -> Iterator[Trace]:
+        yield self
+        for child in self.nested:
+            yield from child.walk()
+
+
+class Block(msgspec.Struct, gc=False):
+    """One `Trace[N]` block."""
+
+    number: int
+    identity: str
+    root: Trace
+    complete: bool
+    cause: str = "unknown"
+    cause_detail: str = ""
+    cause_duration: int = 0
+    trace_id: bytes = b""
+    span_id: bytes = b""
+
+
+class Record(msgspec.Struct, gc=False):
+    """One log record, which may be several lines."""
+
+    source: Source
+    time: int
+    severity: str  # klog's letter, D for debug, or empty
+    site: str  # file.go:123
+    message: str
+    text: str
+    origin: Origin | None = None
+    attributes: dict[str, Any] | None = None
+    block: Block | None = None
+    joined: Sequence[Origin | None] = ()  # the origin of each line, where there are several
+
+
+def error_of(step: Step) -> str:
+    """Go prints a nil error as `<nil>`, which means success."""
+    error = step.fields.get("err") or step.fields.get("error") or ""
+    return "" if error == "<nil>" else error

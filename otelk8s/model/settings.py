@@ -1,0 +1,175 @@
+"""The config file's keys. docs/configuration.md is made from these descriptions."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from otelk8s.model.limits import MIB, Limits
+
+OtlpSignal = Literal["traces", "logs"]
+Protocol = Literal["grpc", "http/protobuf", "forward"]
+
+# YAML reads a bare `off` as false.
+Listen = Annotated[str | bool, Meta(description="`HOST:PORT`, or `off`")]
+Token = Annotated[str, Meta(description="Senders must present this as a bearer token")]
+LineKeys = Annotated[tuple[str, ...], Meta(min_length=1, description="The keys that may hold a record's line")]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ServerTls(Section, frozen=True):
+    cert_file: Annotated[str, Meta(description="The receiver's certificate chain, in PEM")]
+    key_file: Annotated[str, Meta(description="Its private key")]
+    client_ca_file: Annotated[str, Meta(description="If set, senders need a certificate from this CA")] = ""
+
+
+class ClientTls(Section, frozen=True):
+    ca_file: Annotated[str, Meta(description="The CA to trust, in place of the system's")] = ""
+    cert_file: Annotated[str, Meta(description="A client certificate, for mutual TLS")] = ""
+    key_file: Annotated[str, Meta(description="Its private key")] = ""
+
+
+class ForwardReceiver(Section, frozen=True):
+    listen: Listen = "127.0.0.1:24224"
+    shared_key: Annotated[str, Meta(description="Senders must pass the handshake with this key")] = ""
+    tls: ServerTls | None = None
+
+
+class GrpcReceiver(Section, frozen=True):
+    listen: Listen = "127.0.0.1:14317"
+    bearer_token: Token = ""
+    tls: ServerTls | None = None
+
+
+class HttpReceiver(Section, frozen=True):
+    listen: Listen = "127.0.0.1:14318"
+    bearer_token: Token = ""
+    tls: ServerTls | None = None
+
+
+class Sasl(Section, frozen=True):
+    username: Annotated[str, Meta(description="The SASL user")]
+    password: Annotated[str, Meta(description="Its password")]
+    mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="How to prove it")] = (
+        "PLAIN"
+    )
+
+
+class KafkaReceiver(Section, frozen=True):
+    brokers: Annotated[tuple[str, ...], Meta(min_length=1, description="`HOST:PORT` of one or more brokers")]
+    topics: Annotated[tuple[str, ...], Meta(min_length=1, description="The topics to read")] = ("otelk8s",)
+    group: Annotated[str, Meta(description="The consumer group that replicas share")] = "otelk8s"
+    session_seconds: Annotated[int, Meta(gt=0, description="How soon a dead replica's partitions move")] = 30
+    tls: ClientTls | None = None
+    sasl: Sasl | None = None
+
+
+class Receivers(Section, frozen=True):
+    line_keys: LineKeys = ("log", "message")
+    forward: ForwardReceiver = field(default_factory=ForwardReceiver)
+    otlp_grpc: GrpcReceiver = field(default_factory=GrpcReceiver)
+    otlp_http: HttpReceiver = field(default_factory=HttpReceiver)
+    kafka: KafkaReceiver | None = None
+
+
+class Exporter(Section, frozen=True):
+    endpoint: Annotated[str, Meta(description="A URL; `http://` (for `forward`, `tcp://`) means no TLS")] = ""
+    protocol: Annotated[Protocol | None, Meta(description="`grpc` unless set; `forward` sends records back")] = None
+    signals: Annotated[tuple[OtlpSignal, ...], Meta(min_length=1, description="What to send by OTLP")] = (
+        "traces",
+        "logs",
+    )
+    headers: Annotated[dict[str, str], Meta(description="Sent with each request")] = {}
+    bearer_token_file: Annotated[str, Meta(description="A token, read again for each request")] = ""
+    compression: Annotated[Literal["gzip", "none"] | None, Meta(description="`none` unless set")] = None
+    timeout_seconds: Annotated[
+        Annotated[float, Meta(gt=0)] | None, Meta(description="For one request; 10 unless set")
+    ] = None
+    max_batch_bytes: Annotated[int, Meta(gt=0, description="The largest request, before compression")] = 2 * MIB
+    tls: ClientTls = field(default_factory=ClientTls)
+    shared_key: Annotated[str, Meta(description="`forward` only: the receiver's key")] = ""
+    tag_prefix: Annotated[str, Meta(min_length=1, description="`forward` only: put before each record's tag")] = (
+        "normalized."
+    )
+
+
+class Queue(Section, frozen=True):
+    kind: Annotated[Literal["disk", "memory"], Meta(description="`memory` loses what it holds in a crash")] = "disk"
+    state_dir: Annotated[str, Meta(description="`$XDG_STATE_HOME/otelk8s` unless set. Keep it off etcd's disk")] = ""
+    max_bytes: Annotated[
+        Annotated[int, Meta(gt=0)] | None, Meta(description="1 GiB on disk and 64 MiB in memory, unless set")
+    ] = None
+    when_full: Annotated[
+        Literal["push_back", "drop_oldest"], Meta(description="`drop_oldest` drops logs before traces")
+    ] = "push_back"
+    dead_letter_bytes: Annotated[int, Meta(gt=0, description="When this is full, refused data stays in the queue")] = (
+        64 * MIB
+    )
+
+
+class Admin(Section, frozen=True):
+    listen: Listen = "127.0.0.1:9464"
+    jaeger_url: Annotated[str, Meta(description="The status page links its traces to this Jaeger")] = ""
+    grafana_url: Annotated[str, Meta(description="Or to this Grafana, whose Tempo data source has the uid `tempo`")] = (
+        ""
+    )
+    metrics_exporter: Annotated[str, Meta(description="Also send the process's own metrics to this OTLP exporter")] = ""
+
+
+class Kubernetes(Section, frozen=True):
+    enabled: Annotated[bool, Meta(description="Look up the cluster, nodes and pods in the Kubernetes API")] = False
+    kubeconfig: Annotated[str, Meta(description="The pod's service account, or the usual kubeconfig, unless set")] = ""
+    refresh_seconds: Annotated[float, Meta(gt=0, description="How long an answer is used before it is asked again")] = (
+        600
+    )
+
+
+class Settings(Section, frozen=True):
+    cluster: Annotated[str, Meta(description="For records that name no cluster")] = ""
+    node: Annotated[str, Meta(description="For records that name no node. Leave it unset on a gateway")] = ""
+    service: Annotated[str, Meta(description="For records that name no service or container")] = ""
+    resource: Annotated[dict[str, str], Meta(description="Further default resource attributes")] = {}
+    include: Annotated[tuple[str, ...], Meta(description="`NAMESPACE/CONTAINER` globs to process; all if empty")] = ()
+    timezone: Annotated[str, Meta(description="For input that does not show its zone")] = "UTC"
+    year: Annotated[
+        Annotated[int, Meta(ge=1980, le=2200)] | None, Meta(description="For input that does not show its year")
+    ] = None
+    steps: Annotated[Literal["events", "spans"], Meta(description="Steps as span events or as child spans")] = "events"
+    trace_id_from_audit_id: Annotated[bool, Meta(description="Turn off where clients reuse audit ids")] = True
+    shorten_block_logs: Annotated[bool, Meta(description="Keep only the first line of a block that became a span")] = (
+        False
+    )
+    redact: Annotated[tuple[str, ...], Meta(description="`client`, `names`, or the key of any field")] = ()
+    hold_seconds: Annotated[float, Meta(gt=0, description="How long a part of a block waits for the rest")] = 90
+    shutdown_seconds: Annotated[float, Meta(ge=0, description="How long SIGTERM waits for the queue to drain")] = 10
+    console: Annotated[bool, Meta(description="Draw each trace on standard output")] = False
+    receivers: Receivers = field(default_factory=Receivers)
+    exporters: dict[str, Exporter] = {}
+    queue: Queue = field(default_factory=Queue)
+    admin: Admin = field(default_factory=Admin)
+    kubernetes: Kubernetes = field(default_factory=Kubernetes)
+    limits: Limits = field(default_factory=Limits)
+
+
+class Target(Struct, frozen=True):
+    """Where and how one signal of one exporter is sent, once flags, file and variables are laid together."""
+
+    url: str
+    protocol: Protocol
+    exporter: Exporter
+    explicit: bool = False  # the URL was given for this signal alone
+
+
+class UsageError(ValueError):
+    """A flag, key or variable that is wrong. The message names it and the fix."""
+
+
+def address_of(listen: str | bool) -> tuple[str, int] | None:
+    if listen in ("off", False):
+        return None
+    host, colon, port = str(listen).rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and int(port) < 65536) or "/" in host:
+        raise ValueError(f"{listen!r} is not an address: write HOST:PORT, such as 127.0.0.1:24224, or off")
+    return host.strip("[]") or "0.0.0.0", int(port)
