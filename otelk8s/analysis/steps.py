@@ -1,0 +1,97 @@
+"""What each step's time means in kube-apiserver's source. A step's time is the work before its message."""
+
+from typing import Literal
+
+import msgspec
+
+Dialect = Literal["any", "flat", "nested"]
+
+
+class Meaning(msgspec.Struct, frozen=True):
+    label: str
+    cause: str = ""  # empty where the time does not prove one
+    only: Dialect = "any"  # the cause holds only for requests that print no nested traces (to 1.25), or only for others
+    leads: bool = False  # the slow call comes after it, so it is not its trace's end
+    trails: bool = False  # a little unprinted work comes after it
+
+
+def _each(meaning: Meaning, *names: str) -> dict[str, Meaning]:
+    return dict.fromkeys(names, meaning)
+
+
+STEPS = {
+    **_each(
+        Meaning("the client sending its request", "client"),
+        "limitedReadBody succeeded",
+        "limitedReadBody failed",
+        "limitedReadBody done",
+    ),
+    **_each(
+        Meaning("reading the request (to 1.24), else little", "client", only="flat"),
+        "About to convert to expected version",
+        "Recorded the audit event",
+    ),
+    **_each(Meaning("decoding the request", "serialization"), "Conversion done"),
+    **_each(Meaning("applying the patch"), "About to check admission control"),
+    **_each(Meaning("reading the stored object"), "About to apply patch"),
+    **_each(
+        Meaning("admission and storage, undivided"),
+        "Write to database call succeeded",
+        "Write to database call failed",
+        "Write to database call finished",
+        "Object stored in database",
+    ),
+    # A webhook that was slow is printed as a nested trace, and is not in this step's time.
+    **_each(Meaning("admission and storage", "etcd", only="nested"), "Object deleted from database"),
+    **_each(Meaning("reading from storage", "etcd"), "About to write a response", "Listing from storage done"),
+    **_each(
+        Meaning("encoding and the client reading", "response"),
+        "Writing http response done",
+        "Transformed response object",
+    ),
+    **_each(
+        Meaning("waiting for etcd", "etcd"),
+        "Txn call succeeded",
+        "Txn call completed",
+        "Txn call failed",
+        "Txn call finished",
+        "Transaction committed",
+    ),
+    **_each(Meaning("reading from etcd", "etcd", leads=True), "initial value restored"),
+    **_each(Meaning("decoding after a conflict", leads=True), "Retry value restored"),
+    **_each(Meaning("patching, validation and webhooks", trails=True), "About to Encode"),
+    **_each(Meaning("an etcd lease (to 1.24: admission)", "etcd", only="nested", leads=True), "Transaction prepared"),
+    **_each(
+        Meaning("encoding or decoding", "serialization"), "Encode succeeded", "decode succeeded", "Decode succeeded"
+    ),
+    **_each(Meaning("encryption at rest", "kms", leads=True), "TransformToStorage succeeded"),
+    **_each(Meaning("the KMS plugin", "kms"), "DEK decryption succeeded", "DEK encryption succeeded"),
+    **_each(Meaning("waiting for the watch cache to start", "cache"), "Ready"),
+    **_each(Meaning("waiting for the watch cache's lock", "cache"), "watchCache locked acquired"),
+    **_each(Meaning("waiting for the watch cache to catch up", "cache"), "watchCache fresh enough"),
+    **_each(
+        Meaning("reading the watch cache", "cache"),
+        "Listed items from cache",
+        "Filtered items",
+        "Resized result",
+        "Got from cache",
+    ),
+    **_each(Meaning("passing the cache by", leads=True), "About to Get from underlying storage"),
+    **_each(Meaning("waiting for the webhook", "webhook"), "Request completed"),
+    **_each(Meaning("encoding the response", "serialization", trails=True), "About to start writing response"),
+    **_each(
+        Meaning("the client reading the response", "client"),
+        "Write call succeeded",
+        "Write call failed",
+        "Write call finished",
+    ),
+    **_each(Meaning("waiting for the apiserver's list"), "Objects listed"),
+}
+
+# These run inside `GuaranteedUpdate etcd3` and are printed after it.
+PATCH_STEPS = ("About to apply patch", "About to check admission control")
+
+
+def label_of(step_name: str) -> str:
+    meaning = STEPS.get(step_name)
+    return meaning.label if meaning else ""

@@ -1,0 +1,186 @@
+"""Lays flags over the config file over `OTEL_*` variables, and says what is wrong with any of them."""
+
+import difflib
+import os
+import re
+from collections.abc import Mapping
+from datetime import UTC, timedelta, timezone, tzinfo
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+import msgspec.inspect
+import yaml
+
+from otelk8s.enrich.resources import Defaults
+from otelk8s.klog.assembler import Reading
+from otelk8s.klog.clock import Calendar
+from otelk8s.model.settings import Settings, UsageError, address_of
+from otelk8s.pipeline import Shaping
+
+_VARIABLE = re.compile(r"\$\{env:([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_OFFSET = re.compile(r"(?:UTC)?([+-])(\d\d?)(?::?([0-5]\d))?")
+_PLACE = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+
+
+def load(path: Path | None, flags: Mapping[str, Any]) -> Settings:
+    """`flags` are keyed by their dotted place in the file; `exporter.` stands for the main exporter."""
+    document = _expand(_read(path), "") if path else {}
+    for key, value in flags.items():
+        if value is not None:
+            *sections, name = key.split(".")
+            _put(
+                document,
+                ["exporters", main_exporter_name(document)] if sections == ["exporter"] else sections,
+                name,
+                value,
+            )
+    if isinstance(exporters := document.get("exporters"), dict):
+        for name, exporter in exporters.items():  # checked alone, since an error inside a map does not name its key
+            _convert({"exporters": {name: exporter}}, str(name))
+    settings = _convert(document)
+    zone_of(settings.timezone)
+    for key, listen in listeners(settings).items():
+        try:
+            address_of(listen)
+        except ValueError as error:
+            raise UsageError(f"{key}.listen: {error}") from None
+    for pattern in settings.include:
+        if pattern.count("/") != 1:
+            raise UsageError(f"include: write {pattern!r} as NAMESPACE/CONTAINER, such as kube-system/kube-apiserver")
+    return settings
+
+
+def listeners(settings: Settings) -> dict[str, str | bool]:
+    receivers = settings.receivers
+    return {
+        "receivers.forward": receivers.forward.listen,
+        "receivers.otlp_grpc": receivers.otlp_grpc.listen,
+        "receivers.otlp_http": receivers.otlp_http.listen,
+        "admin": settings.admin.listen,
+    }
+
+
+def main_exporter_name(document: Mapping[str, Any]) -> str:
+    """Flags and variables go to the only OTLP exporter, or else to the one named `default`."""
+    exporters = document.get("exporters")
+    entries = exporters.items() if isinstance(exporters, dict) else ()
+    names = [name for name, entry in entries if not (isinstance(entry, dict) and entry.get("protocol") == "forward")]
+    return str(names[0]) if len(names) == 1 else "default"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        document = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may hold a secret
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UsageError(f"{path} is not YAML, at line {line}: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise UsageError(f"{path} is not YAML text") from None
+    if not isinstance(document, dict | None):
+        raise UsageError(f"{path} must hold keys and values, such as `cluster: prod`")
+    return document or {}
+
+
+def _expand(value: Any, place: str) -> Any:
+    """After parsing, so that a variable's text is never read as YAML. A key left empty has its default."""
+    if place.count(".") > 10:
+        raise UsageError(f"{place.split('.')[0]}: nests too deeply")
+    if isinstance(value, dict):
+        return {key: _expand(item, f"{place}.{key}".lstrip(".")) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_expand(item, f"{place}.") for item in value]
+
+    def variable(match: re.Match[str]) -> str:
+        text = os.environ.get(match[1]) or match[2]
+        if text is None:  # an empty secret would turn its check off
+            raise UsageError(
+                f"{place}: the variable {match[1]} is not set: set it, or write ${{env:{match[1]}:-default}}"
+            )
+        return text
+
+    return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+
+
+def _put(document: dict[str, Any], sections: list[str], name: str, value: Any) -> None:
+    for section in sections:
+        document = document.setdefault(section, {})
+        if not isinstance(document, dict):
+            raise UsageError(f"{section}: must hold keys and values")
+    document[name] = value
+
+
+def _convert(document: dict[str, Any], exporter: str = "") -> Settings:
+    try:
+        return msgspec.convert(document, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(_explain(str(error), exporter)) from None
+
+
+def _explain(error: str, exporter: str) -> str:
+    match = _PLACE.fullmatch(error)
+    problem, place = (match[1], match[2] or "") if match else (error, "")
+    expected = _type_at(place)
+    place = place.replace("[...]", f".{exporter}", 1) if exporter else place
+    if unknown := re.search(r"unknown field `(.*)`", problem):
+        keys = [field.name for field in getattr(expected, "fields", ())]
+        close = difflib.get_close_matches(unknown[1], keys, 1)
+        fix = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(keys)}"
+        return f"{place}.{unknown[1]}: no such key; {fix}".lstrip(".")
+    if choices := getattr(expected, "values", None):
+        return f"{place}: must be one of {', '.join(choices)}"
+    return f"{place}: {problem[0].lower()}{problem[1:]}".replace("`object`", "keys and values").replace(
+        "`array`", "a list"
+    )
+
+
+def _type_at(place: str) -> Any:
+    found: Any = msgspec.inspect.type_info(Settings)
+    for name in re.findall(r"\w+|\[[^\]]*\]", place):
+        fields = {field.name: field.type for field in getattr(found, "fields", ())}
+        found = fields.get(name) or getattr(found, "value_type", None) or getattr(found, "item_type", None)
+        while isinstance(found, msgspec.inspect.Metadata | msgspec.inspect.UnionType):
+            found = found.type if isinstance(found, msgspec.inspect.Metadata) else found.types[0]
+    return found
+
+
+def zone_of(name: str) -> tzinfo:
+    if name.upper() in ("UTC", "Z"):
+        return UTC
+    try:
+        if offset := _OFFSET.fullmatch(name):
+            size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+            return timezone(-size if offset[1] == "-" else size)
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise UsageError(f"timezone: {name!r} is no zone: write a name such as Europe/Berlin, or +05:30") from None
+
+
+def reading_of(settings: Settings, *, ordered: bool, skip_info: bool) -> Reading:
+    calendar = Calendar(zone_of(settings.timezone), settings.year)
+    return Reading(calendar, settings.limits, settings.redact, settings.hold_seconds, ordered, skip_info)
+
+
+def shaping_of(settings: Settings, time_shift_ms: int | None = None) -> Shaping:
+    return Shaping(
+        settings.steps == "spans", settings.trace_id_from_audit_id, settings.shorten_block_logs, time_shift_ms
+    )
+
+
+def defaults_of(settings: Settings, fallback_service: str) -> Defaults:
+    named = {"k8s.cluster.name": settings.cluster, "k8s.node.name": settings.node, "service.name": settings.service}
+    attributes: dict[str, Any] = {}
+    if os.environ.get("OTEL_RESOURCE_ATTRIBUTES") or os.environ.get("OTEL_SERVICE_NAME"):
+        from opentelemetry.sdk.resources import OTELResourceDetector
+
+        attributes = dict(OTELResourceDetector().detect().attributes)
+    attributes |= settings.resource
+    return Defaults(attributes | {key: value for key, value in named.items() if value}, fallback_service)
+
+
+def state_dir_of(settings: Settings) -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return Path(os.path.expanduser(settings.queue.state_dir or f"{home}/otelk8s"))

@@ -1,0 +1,59 @@
+"""Records as the bodies of OTLP export requests, each source's resource written once."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from otelk8s.model.batches import Batch, Signal
+from otelk8s.model.memo import Memo
+from otelk8s.model.records import SCOPE, Record
+from otelk8s.model.sources import Source, resource_attributes
+from otelk8s.otel import wire
+from otelk8s.otel.logs import encode_logs
+from otelk8s.otel.spans import SpanEncoder
+
+BATCH_BYTES = 1024 * 1024
+
+_SCOPE = wire.field(b"\x0a", wire.field(b"\x0a", SCOPE.encode()))
+_RESOURCES = Memo[Source, tuple[bytes]](
+    lambda source: (wire.field(b"\x0a", wire.attributes(b"\x0a", resource_attributes(source))),)
+)
+
+
+def log_batches(groups: Mapping[Source, Sequence[Record]], observed: int) -> Iterator[Batch]:
+    return _batches(
+        "logs", ((source, encode_logs(records, source.stream, observed)) for source, records in groups.items())
+    )
+
+
+def span_batches(groups: Mapping[Source, Sequence[Record]], encoder: SpanEncoder) -> Iterator[Batch]:
+    def spans_of(records: Sequence[Record]) -> list[bytes]:
+        spans: list[bytes] = []
+        for record in records:
+            if record.block:
+                encoder.encode(record.block, spans)
+        return spans
+
+    return _batches("traces", ((source, spans_of(records)) for source, records in groups.items()))
+
+
+def _batches(signal: Signal, groups: Iterable[tuple[Source, list[bytes]]]) -> Iterator[Batch]:
+    """Traces and logs number their resource, scope and items alike."""
+    parts: list[bytes] = []
+    size = count = 0
+    for source, all_items in groups:
+        for items in _within_size(all_items):
+            body = wire.field(b"\x0a", _RESOURCES[source][0] + wire.field(b"\x12", b"".join([_SCOPE, *items])))
+            if parts and size + len(body) > BATCH_BYTES:
+                yield Batch(signal, count, b"".join(parts))
+                parts, size, count = [], 0, 0
+            parts.append(body)
+            size, count = size + len(body), count + len(items)
+    if parts:
+        yield Batch(signal, count, b"".join(parts))
+
+
+def _within_size(items: list[bytes]) -> Iterator[list[bytes]]:
+    if len(items) > 1 and sum(map(len, items)) > BATCH_BYTES:
+        yield from _within_size(items[: len(items) // 2])
+        yield from _within_size(items[len(items) // 2 :])
+    elif items:
+        yield items

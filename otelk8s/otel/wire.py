@@ -1,0 +1,80 @@
+"""The protobuf wire format, as far as OTLP needs it.
+
+Most of a record repeats, and bytes that are made once and then joined cost a fraction of building messages.
+Tests hold the result equal to what opentelemetry-proto and the SDK's encoder make.
+"""
+
+import json
+from collections.abc import Mapping
+from struct import Struct
+from typing import Any
+
+from otelk8s.model.memo import Memo
+
+_DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and a level of a map is three
+_INT64 = range(-(2**63), 2**63)
+
+double = Struct("<d").pack
+
+
+def varint(number: int) -> bytes:
+    out = bytearray()
+    while number > 0x7F:
+        out.append(number & 0x7F | 0x80)
+        number >>= 7
+    out.append(number)
+    return bytes(out)
+
+
+LENGTHS = Memo(varint, size=8192)
+
+
+def field(tag: bytes, payload: bytes) -> bytes:
+    return tag + LENGTHS[len(payload)] + payload
+
+
+def any_value(value: Any, depth: int = 0) -> bytes:
+    if isinstance(value, str):
+        return field(b"\x0a", value.encode())
+    if isinstance(value, bool):
+        return b"\x10\x01" if value else b"\x10\x00"
+    if isinstance(value, int) and value in _INT64:
+        return b"\x18" + varint(value % 2**64)
+    if isinstance(value, float):
+        return b"\x21" + double(value)
+    if isinstance(value, bytes):
+        return field(b"\x3a", value)
+    if value is None:
+        return b""
+    if isinstance(value, list | tuple | dict) and depth >= _DEEPEST_VALUE:
+        return any_value(json.dumps(value, default=str, skipkeys=True))
+    if isinstance(value, list | tuple):
+        return field(b"\x2a", b"".join([field(b"\x0a", any_value(item, depth + 1)) for item in value]))
+    if isinstance(value, dict):
+        return field(b"\x32", attributes(b"\x0a", value, depth + 1))
+    return any_value(str(value))
+
+
+def attribute(tag: bytes, key: str, value: Any, depth: int = 0) -> bytes:
+    return field(tag, field(b"\x0a", key.encode()) + field(b"\x12", any_value(value, depth)))
+
+
+def attributes(tag: bytes, values: Mapping[Any, Any], depth: int = 0) -> bytes:
+    return b"".join([attribute(tag, str(key), value, depth) for key, value in values.items()])
+
+
+class TextAttributes:
+    """Encodes string attributes. All that stands before the text depends only on the key and the length."""
+
+    def __init__(self, tag: bytes) -> None:
+        self._tag = tag
+        self._heads = Memo(self._head)
+
+    def _head(self, shape: tuple[str, int]) -> bytes:
+        key, length = shape
+        whole = attribute(self._tag, key, "." * length)
+        return whole[: len(whole) - length]
+
+    def encode(self, key: str, text: str) -> bytes:
+        data = text.encode()
+        return self._heads[key, len(data)] + data
