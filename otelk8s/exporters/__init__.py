@@ -1,0 +1,1 @@
+"""One protocol a file, and one retry loop for all."""

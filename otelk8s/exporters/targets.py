@@ -1,0 +1,136 @@
+"""Where each signal of each exporter goes, with the standard `OTEL_EXPORTER_OTLP_*` variables beneath the config."""
+
+import os
+import re
+import ssl
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote, urlsplit, urlunsplit
+
+from msgspec.structs import replace
+
+from otelk8s.model.batches import Signal
+from otelk8s.model.settings import ClientTls, Exporter, Settings, Target, UsageError
+
+Targets = dict[str, dict[Signal, Target]]
+
+_PREFIX = "OTEL_EXPORTER_OTLP_"
+_HEADER_NAME = re.compile(r"[0-9A-Za-z_.-]+")
+_HEADER_VALUE = re.compile(r"[ -~]*")
+
+
+def resolve_targets(settings: Settings) -> Targets:
+    otlp = [name for name, exporter in settings.exporters.items() if exporter.protocol != "forward"]
+    main = otlp[0] if len(otlp) == 1 else "default"
+    targets: Targets = {}
+    for name, exporter in ({main: Exporter()} | settings.exporters).items():
+        if exporter.protocol == "forward":
+            targets[name] = {"forward": _forward_target(name, exporter)}
+            continue
+        # Variables hold one backend's credentials, so only one exporter reads them.
+        found = {
+            signal: otlp_target(name, exporter, signal, os.environ if name == main else {})
+            for signal in exporter.signals
+        }
+        if signals := {signal: target for signal, target in found.items() if target}:
+            targets[name] = dict(signals.items())
+        elif name != "default":
+            raise UsageError(f"exporters.{name}.endpoint: missing; write a URL such as http://localhost:4317")
+    return targets
+
+
+def otlp_target(name: str, exporter: Exporter, signal: str, environ: Mapping[str, str]) -> Target | None:
+    def variable(key: str) -> Any:
+        return environ.get(f"{_PREFIX}{signal.upper()}_{key}") or environ.get(_PREFIX + key) or ""
+
+    own_url = "" if exporter.endpoint else environ.get(f"{_PREFIX}{signal.upper()}_ENDPOINT", "")
+    url = exporter.endpoint or variable("ENDPOINT")
+    if not url:
+        return None
+    protocol = exporter.protocol or _choice("PROTOCOL", variable("PROTOCOL") or "grpc", ("grpc", "http/protobuf"))
+    if "://" not in url and protocol == "grpc":
+        url = ("http://" if variable("INSECURE").lower() == "true" else "https://") + url
+    _check_url(name, url, ("http", "https"), "http://localhost:4317")
+    if protocol != "grpc" and not own_url:
+        parts = urlsplit(url)
+        base = re.sub(r"/v1/(traces|logs)$", "", parts.path.rstrip("/"))
+        url = urlunsplit(parts._replace(path=f"{base}/v1/{signal}"))
+    tls = ClientTls(
+        exporter.tls.ca_file or variable("CERTIFICATE"),
+        exporter.tls.cert_file or variable("CLIENT_CERTIFICATE"),
+        exporter.tls.key_file or variable("CLIENT_KEY"),
+    )
+    resolved = replace(
+        exporter,
+        headers=_headers(name, variable("HEADERS"), exporter.headers),
+        compression=exporter.compression or _choice("COMPRESSION", variable("COMPRESSION") or "none", ("gzip", "none")),
+        timeout_seconds=exporter.timeout_seconds or _timeout(variable("TIMEOUT")),
+        tls=tls,
+    )
+    if url.startswith("https"):
+        client_context(tls, name)
+    return Target(url, protocol, resolved, explicit=bool(own_url))
+
+
+def _forward_target(name: str, exporter: Exporter) -> Target:
+    url = exporter.endpoint if "://" in exporter.endpoint else f"tcp://{exporter.endpoint}"
+    _check_url(name, url, ("tcp", "tls"), "tcp://localhost:24225")
+    if url.startswith("tls"):
+        client_context(exporter.tls, name)
+    return Target(url, "forward", replace(exporter, timeout_seconds=exporter.timeout_seconds or 30))
+
+
+def _check_url(name: str, url: str, schemes: tuple[str, str], example: str) -> None:
+    try:
+        parts = urlsplit(url)
+        good = parts.scheme in schemes and parts.hostname and parts.port != 0 and " " not in url
+    except ValueError:
+        good = False
+    if not good:
+        raise UsageError(f"exporters.{name}.endpoint (--endpoint): write a URL such as {example}")
+
+
+def _choice(key: str, value: str, choices: tuple[str, ...]) -> Any:
+    if value.lower() not in choices:
+        raise UsageError(f"{_PREFIX}{key}: must be one of {', '.join(choices)}")
+    return value.lower()
+
+
+def _timeout(milliseconds: str) -> float:
+    if milliseconds and not (milliseconds.isascii() and milliseconds.isdigit()):
+        raise UsageError(f"{_PREFIX}TIMEOUT: must be a whole number of milliseconds")
+    return int(milliseconds or 0) / 1000 or 10
+
+
+def _headers(name: str, variable: str, configured: Mapping[str, str]) -> dict[str, str]:
+    """The SDK's parser logs an entry that it cannot read, and entries are secrets."""
+    pairs = [entry.partition("=") for entry in variable.split(",") if entry.strip()]
+    if not all(equals for _, equals, _ in pairs):
+        raise UsageError(f"{_PREFIX}HEADERS: write key=value pairs joined by commas")
+    headers = {unquote(key).strip().lower(): unquote(value).strip() for key, _, value in pairs}
+    headers |= {key.lower(): value.strip() for key, value in configured.items()}
+    if not all(_HEADER_NAME.fullmatch(key) and _HEADER_VALUE.fullmatch(value) for key, value in headers.items()):
+        raise UsageError(f"exporters.{name}.headers: a name or value has a character that a header cannot hold")
+    return headers
+
+
+def client_context(tls: ClientTls, name: str = "") -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=tls.ca_file or None)
+        if tls.cert_file:
+            context.load_cert_chain(tls.cert_file, tls.key_file or None, password="")
+    except OSError as error:
+        files = ", ".join(filter(None, (tls.ca_file, tls.cert_file, tls.key_file)))
+        raise UsageError(f"exporters.{name}.tls: cannot load {files}: {error.strerror}") from None
+    return context
+
+
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or {"http": 80, "https": 443}.get(parts.scheme, 24224)
+
+
+def shown(url: str) -> str:
+    """Without the user, password and query, which may be secret."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

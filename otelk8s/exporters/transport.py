@@ -1,0 +1,68 @@
+"""What a protocol must do: send one body, and say what came of it."""
+
+import re
+from pathlib import Path
+from typing import Literal, Protocol
+from urllib.parse import urlsplit
+
+import msgspec
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+
+from otelk8s.model.settings import Target
+
+Kind = Literal[
+    "sent",
+    "unreachable",  # no answer, so nothing is known of the data
+    "throttled",
+    "unavailable",  # an answer that the specification says to retry
+    "failed",  # a server's error, which it says not to: the data is kept all the same
+    "denied",  # the credentials or the address are wrong
+    "absent",  # no such service there
+    "too_large",
+    "refused",  # the data itself
+]
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    kind: Kind
+    detail: str = ""
+    wait: float | None = None  # seconds, where the backend names them
+    rejected: int = 0
+
+
+class Transport(Protocol):
+    async def send(self, body: bytes) -> Outcome: ...
+
+    async def close(self) -> None: ...
+
+
+def accepted(response: bytes) -> Outcome:
+    """Traces and logs report a partial success in the same fields."""
+    try:
+        partial = ExportLogsServiceResponse.FromString(response).partial_success
+    except DecodeError:
+        return Outcome("sent")
+    return Outcome("sent", partial.error_message, rejected=max(0, partial.rejected_log_records))
+
+
+def request_headers(target: Target) -> dict[str, str]:
+    exporter = target.exporter
+    if not exporter.bearer_token_file:
+        return exporter.headers
+    token = Path(exporter.bearer_token_file).read_text(errors="replace").strip()
+    return exporter.headers | {"authorization": "Bearer " + re.sub(r"[^!-~]", "", token)}
+
+
+def without_secrets(text: str, target: Target) -> str:
+    """A backend may quote the credentials that it refuses."""
+    try:
+        values = list(request_headers(target).values())
+    except OSError:
+        values = list(target.exporter.headers.values())
+    parts = urlsplit(target.url)
+    for value in [*values, parts.password or "", parts.query, target.exporter.shared_key]:
+        secret = value.rpartition(" ")[2]
+        if len(secret) >= 4:
+            text = text.replace(secret, "[secret]")
+    return text[:400]

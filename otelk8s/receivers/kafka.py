@@ -1,0 +1,123 @@
+"""A member of a Kafka consumer group. Its calls block, so they run on one thread of their own."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from otelk8s.model.events import Events
+from otelk8s.model.settings import KafkaReceiver, UsageError
+from otelk8s.receivers.kafka_messages import Message
+
+Partition = tuple[str, int]
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.1
+_MOST_MESSAGES = 2000
+
+
+def client_options(settings: KafkaReceiver) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        "bootstrap.servers": ",".join(settings.brokers),
+        "group.id": settings.group,
+        "enable.auto.commit": False,
+        "auto.offset.reset": "earliest",
+        "partition.assignment.strategy": "cooperative-sticky",
+        "session.timeout.ms": settings.session_seconds * 1000,
+        "heartbeat.interval.ms": min(3000, settings.session_seconds * 1000 // 4),
+        "topic.metadata.refresh.interval.ms": 30_000,
+        "queued.max.messages.kbytes": 8192,
+        "fetch.max.bytes": 8 * 1024 * 1024,
+        "fetch.queue.backoff.ms": 20,
+        "security.protocol": ("SASL_" if settings.sasl else "") + ("SSL" if settings.tls else "PLAINTEXT"),
+    }
+    if tls := settings.tls:
+        files = {
+            "ssl.ca.location": tls.ca_file,
+            "ssl.certificate.location": tls.cert_file,
+            "ssl.key.location": tls.key_file,
+        }
+        options |= {key: path for key, path in files.items() if path}
+    if sasl := settings.sasl:
+        options |= {"sasl.mechanism": sasl.mechanism, "sasl.username": sasl.username, "sasl.password": sasl.password}
+    return options
+
+
+class GroupMember:
+    def __init__(self, settings: KafkaReceiver, events: Events) -> None:
+        self._events = events
+        self._thread = ThreadPoolExecutor(1)
+        self._revoked: set[Partition] = set()
+        self._errors: list[str] = []
+        self._paused = False
+        options = client_options(settings) | {
+            "error_cb": self._on_error,
+            "logger": logging.Logger("kafka", logging.CRITICAL + 1),
+        }
+        try:
+            self._consumer = Consumer(options)
+        except KafkaException as error:
+            raise UsageError(f"receivers.kafka: {error.args[0].str()}") from None
+        self._consumer.subscribe(list(settings.topics), on_revoke=self._on_revoke, on_lost=self._on_revoke)
+
+    def _on_revoke(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self._revoked.update((each.topic, each.partition) for each in partitions)
+
+    def _on_error(self, error: KafkaError) -> None:
+        self._errors.append(error.str())
+
+    async def _call(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def poll(self, *, paused: bool) -> tuple[dict[Partition, list[Message]], set[Partition]]:
+        """New messages, and the partitions that were taken away before them. Paused, it only stays in the group."""
+        messages, revoked, errors = await self._call(lambda: self._poll(paused))
+        if errors:
+            self._events.problems["Kafka"] = errors[0]
+            self._events.warn(("kafka",), f"Kafka: {errors[0]}")
+        elif messages:
+            self._events.problems.pop("Kafka", None)
+        return messages, revoked
+
+    def _poll(self, paused: bool) -> tuple[dict[Partition, list[Message]], set[Partition], list[str]]:
+        consumer = self._consumer
+        if paused or self._paused:
+            (consumer.pause if paused else consumer.resume)(consumer.assignment())
+        self._paused = paused
+        messages: dict[Partition, list[Message]] = {}
+        size, wait = 0, _POLL_SECONDS
+        # One at a time, so that a rebalance falls between two messages and not inside a batch.
+        for _ in range(_MOST_MESSAGES):
+            before = len(self._revoked)
+            message = consumer.poll(wait)
+            if len(self._revoked) > before:
+                messages = {key: each for key, each in messages.items() if key not in self._revoked}
+            if message is None:
+                break
+            if error := message.error():
+                self._on_error(error)
+                continue
+            partition, value = (message.topic() or "", message.partition() or 0), message.value() or b""
+            name = (message.key() or b"")[:300].decode(errors="replace") or f"{partition[0]}/{partition[1]}"
+            messages.setdefault(partition, []).append((message.offset() or 0, name, value))
+            size, wait = size + len(value), 0
+            if size > 4 * 1024 * 1024 or len(self._revoked) > before:
+                break
+        found = messages, self._revoked, self._errors
+        self._revoked, self._errors = set(), []
+        return found
+
+    async def commit(self, offsets: Mapping[Partition, int]) -> bool:
+        partitions = [TopicPartition(topic, number, offset) for (topic, number), offset in offsets.items()]
+        try:
+            results = await self._call(lambda: self._consumer.commit(offsets=partitions, asynchronous=False))
+        except KafkaException:
+            return False  # as during a rebalance; the next commit covers it
+        return not any(each.error for each in results or ())
+
+    async def close(self) -> None:
+        await self._call(self._consumer.close)
+        self._thread.shutdown()

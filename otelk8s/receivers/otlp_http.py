@@ -1,0 +1,98 @@
+"""OTLP logs over HTTP: protobuf or JSON, with gzip or zstd."""
+
+from aiohttp import web
+from google.rpc import code_pb2
+from google.rpc.status_pb2 import Status
+
+from otelk8s.model.limits import Busy, Refused
+from otelk8s.model.settings import HttpReceiver
+from otelk8s.receivers import otlp_logs
+from otelk8s.receivers.budget import Holding, request_share
+from otelk8s.receivers.compression import decompress
+from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token, server_context
+from otelk8s.receivers.http_server import HttpServer
+
+_NAME = "otlp_http"
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_READERS = {
+    _PROTOBUF: otlp_logs.read_protobuf,
+    "application/protobuf": otlp_logs.read_protobuf,
+    _JSON: otlp_logs.read_json,
+}
+_STATUSES = {
+    "unauthenticated": 401,
+    "not_logs": 404,
+    "method": 405,
+    "message_bytes": 413,
+    "decompressed_bytes": 413,
+    "encoding": 415,
+}
+
+
+class OtlpHttpServer(HttpServer):
+    def __init__(self, settings: HttpReceiver, context: Context) -> None:
+        super().__init__(_NAME, self._export, context.limits, context.events, server_context(settings.tls, _NAME))
+        self._token = settings.bearer_token
+        self._context = context
+
+    async def _export(self, request: web.BaseRequest) -> web.StreamResponse:
+        peer = request.remote or "an unknown peer"
+        try:
+            await self._take(request, peer)
+        except Refused as refusal:
+            self._context.events.refused(_NAME, peer, refusal)
+            return _failure(
+                request, _STATUSES.get(refusal.reason, 400), code_pb2.INVALID_ARGUMENT, f"refused: {refusal}"
+            )
+        except Busy as why:
+            self._context.events.pushed_back(_NAME, peer, why)
+            return _failure(request, 503, code_pb2.UNAVAILABLE, str(why))
+        return web.json_response({}) if request.content_type == _JSON else web.Response(content_type=_PROTOBUF)
+
+    async def _take(self, request: web.BaseRequest, peer: str) -> None:
+        context = self._context
+        check_token(self._token, request.headers.get("Authorization", ""))
+        if request.path != "/v1/logs":
+            raise Refused("not_logs", "otelk8s takes only logs, at /v1/logs")
+        if request.method != "POST":
+            raise Refused("method", "use POST")
+        read = _READERS.get(request.content_type)
+        if not read:
+            raise Refused("encoding", f"its Content-Type must be {_PROTOBUF} or {_JSON}")
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0
+        async with request_share(context.budget, context.limits.idle_seconds + OTLP_PATIENCE) as holding:
+            body = await self._read(request, holding)
+            encoding = request.headers.get("Content-Encoding", "identity").lower()
+            if encoding not in ("", "identity", "none"):
+                body = decompress(body, encoding, context.limits.decompressed_bytes)
+            chunk = read(body, peer, context.line_keys)
+            del body
+            await context.submit(_NAME, [chunk], OTLP_PATIENCE)
+
+    async def _read(self, request: web.BaseRequest, holding: Holding) -> bytes:
+        budget, limit = self._context.budget, self._context.limits.message_bytes
+        pieces = []
+        while max(holding.size, request.content_length or 0) <= limit:
+            await budget.room(holding)
+            pieces.append(await request.content.readany())
+            budget.add(holding, len(pieces[-1]))
+            if request.content.at_eof() and holding.size <= limit:
+                holding.reading = False
+                return b"".join(pieces)
+        raise Refused.past("message_bytes", limit)
+
+
+def _failure(request: web.BaseRequest, status: int, code: int, message: str) -> web.Response:
+    headers = (
+        {"Retry-After": str(RETRY_SECONDS)}
+        if status == 503
+        else {"WWW-Authenticate": "Bearer"}
+        if status == 401
+        else {}
+    )
+    if request.content_type == _JSON:
+        return web.json_response({"code": code, "message": message}, status=status, headers=headers)
+    body = Status(code=code, message=message.encode(errors="replace").decode()).SerializeToString()
+    return web.Response(body=body, status=status, headers=headers, content_type=_PROTOBUF)

@@ -1,0 +1,85 @@
+"""A shipped record, by any protocol, as a line with its source, time and origin."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from otelk8s.model.limits import NESTING, Refused
+from otelk8s.model.records import Origin, Run
+from otelk8s.model.sources import Source, describe, pack_attributes
+from otelk8s.model.timestamps import parse_instant
+
+_INT64 = range(-(2**63), 2**63)
+
+
+def too_deep() -> Refused:
+    return Refused("nesting", f"it is past the limit on nesting ({NESTING} levels)")
+
+
+def clean(value: Any, depth: int = 0) -> Any:
+    """Only what OTLP can carry: text keys, valid text, and 64-bit integers."""
+    if depth > NESTING:
+        raise too_deep()
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {text_of(key): clean(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [clean(item, depth + 1) for item in value]
+    return (
+        value if isinstance(value, bytes | float | None) or (isinstance(value, int) and value in _INT64) else str(value)
+    )
+
+
+def text_of(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(clean(value))
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, default=text_of, ensure_ascii=False)
+
+
+class Runs:
+    """Gathers a chunk's lines by source."""
+
+    def __init__(self, line_keys: Sequence[str]) -> None:
+        self._line_keys = line_keys
+        self._lines: dict[Source, tuple[list[str], list[int], list[Origin | None]]] = {}
+        self._last: tuple[Source, dict[str, Any], tuple[Source, Origin | None]] | None = None
+
+    def lists_of(self, source: Source) -> tuple[list[str], list[int], list[Origin | None]]:
+        return self._lines.get(source) or self._lines.setdefault(source, ([], [], []))
+
+    def describe(self, base: Source, fields: dict[str, Any]) -> tuple[Source, Origin | None]:
+        """The source that a record's other keys name, and an origin that holds the rest."""
+        if not (self._last and self._last[0] is base and self._last[1] == fields):
+            source, others = describe(base, clean(fields))
+            self._last = base, fields, (source, Origin(pack_attributes(others)) if others else None)
+        return self._last[2]
+
+    def add(self, base: Source, body: Any, attributes: Mapping[str, Any], stamp: int, **said: Any) -> None:
+        """`body` is the line, or a map that may hold it. `said` is for the origin."""
+        fields = dict(attributes)
+        if isinstance(body, dict):
+            key = next((key for key in self._line_keys if isinstance(body.get(key), str | bytes)), None)
+            if key:
+                fields, body = body | fields, body[key]
+                del fields[key]
+            else:
+                base, body = describe(base, clean(body))
+        if isinstance(time := fields.get("time"), str) and (instant := parse_instant(time)):
+            stamp = instant
+            del fields["time"]
+        if isinstance(body, dict | list):
+            body = clean(body)
+            said["body"], body = pack_attributes({"body": body}), as_json(body)
+        source, origin = self.describe(base, fields)
+        texts, stamps, origins = self.lists_of(source)
+        texts.append("" if body is None else text_of(body))
+        stamps.append(stamp)
+        origins.append(replace(origin or Origin(), **said) if any(said.values()) or "offset" in said else origin)
+
+    def finish(self) -> list[Run]:
+        return [Run(source, *lists) for source, lists in self._lines.items() if lists[0]]

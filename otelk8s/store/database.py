@@ -1,0 +1,170 @@
+"""Opens the SQLite file, whatever state it is in."""
+
+import contextlib
+import fcntl
+import shutil
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from otelk8s.model.events import Events
+
+FORMAT = 1
+_APPLICATION_ID = 0x6F6B3873  # "ok8s"
+PAGE_SIZE = 4096
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE batches (
+    id INTEGER PRIMARY KEY, exporter TEXT, signal TEXT, created REAL, items INTEGER, checksum INTEGER, body BLOB
+);
+CREATE INDEX batches_by_lane ON batches (exporter, signal, id);
+CREATE TABLE sources (id INTEGER PRIMARY KEY, key TEXT UNIQUE, state BLOB);
+CREATE TABLE chunks (id INTEGER PRIMARY KEY, key TEXT UNIQUE, seen REAL);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_TABLES = ("batches", "sources", "chunks")
+_JOURNAL_RESERVE = 1024 * 1024
+
+
+class StoreError(Exception):
+    """The state directory cannot be used."""
+
+
+def lock(directory: Path) -> IO[bytes]:
+    """Held until the file is closed or the process ends, however it ends."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        file = (directory / "lock").open("ab")
+    except OSError as error:
+        raise StoreError(
+            f"cannot use the state directory {directory}: {error.strerror}; name another with --state-dir"
+        ) from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        file.close()
+        raise StoreError(
+            f"another otelk8s is using the state directory {directory}; give each its own --state-dir"
+        ) from None
+    return file
+
+
+def store_path(directory: Path, events: Events) -> Path:
+    """The header is read as bytes, since opening a newer store could change it."""
+    path = directory / "queue.db"
+    header = b""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        header = file.read(100)
+    version = int.from_bytes(header[60:64], "big")
+    if not (header.startswith(b"SQLite format 3\0") and version > FORMAT):
+        return path
+    beside = directory / f"queue.v{FORMAT}.db"
+    events.store_trouble(
+        "newer", f"{path} has the newer format {version}: it is left untouched, and {beside.name} is used"
+    )
+    return beside
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    connection = sqlite3.connect(path or ":memory:", isolation_level=None)
+    try:
+        # A kept rollback journal, not a WAL: new rows are written once, and a full disk can still delete.
+        connection.executescript(
+            f"PRAGMA page_size = {PAGE_SIZE}; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = PERSIST;"
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -2048;"
+            "PRAGMA temp_store = MEMORY;"
+        )
+        if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            connection.executescript(_SCHEMA)
+        if connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise sqlite3.DatabaseError("it fails its check")
+        for table in _TABLES:
+            connection.execute(f"SELECT id FROM {table} LIMIT 1")
+    except BaseException:
+        connection.close()
+        raise
+    if path:
+        _reserve_journal(path)
+    return connection
+
+
+def _reserve_journal(path: Path) -> None:
+    with contextlib.suppress(OSError), _journal(path).open("ab") as journal:
+        journal.write(bytes(max(0, _JOURNAL_RESERVE - journal.tell())))
+
+
+def _journal(path: Path) -> Path:
+    return path.with_name(path.name + "-journal")
+
+
+def is_damage(error: Exception) -> bool:
+    """As against a full or failing disk, or a lack of permission."""
+    name = getattr(error, "sqlite_errorname", "")
+    return not name.startswith(
+        ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY", "SQLITE_NOMEM")
+    )
+
+
+def salvage(path: Path, why: Exception, events: Events) -> sqlite3.Connection:
+    """Set a damaged store aside, and start a new one with every row that can still be read."""
+    aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
+    path.rename(aside)
+    with contextlib.suppress(OSError):
+        _journal(path).rename(_journal(aside))
+    fresh = connect(path)
+    with path.open("rb") as file:
+        first_page = file.read(PAGE_SIZE)
+    saved = 0
+    with contextlib.suppress(OSError, sqlite3.Error), _readable(aside, first_page) as damaged:
+        for table in _TABLES:
+            fresh.execute("BEGIN")
+            for row in _rows(damaged, table):
+                with contextlib.suppress(sqlite3.IntegrityError, sqlite3.ProgrammingError):
+                    fresh.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+            fresh.execute("DELETE FROM batches WHERE typeof(body) != 'blob' OR typeof(items) != 'integer'")
+            fresh.execute("COMMIT")
+            saved = fresh.execute("SELECT count(*) FROM batches").fetchone()[0]
+    fresh.rollback()
+    events.store_trouble(
+        "damaged", f"the store was damaged ({why}): it is set aside as {aside}, and {saved} batches were salvaged"
+    )
+    return fresh
+
+
+@contextlib.contextmanager
+def _readable(damaged: Path, first_page: bytes) -> Iterator[sqlite3.Connection]:
+    """Every store has the same first page, so a new one's can stand in for one that is lost."""
+    with tempfile.TemporaryDirectory(dir=damaged.parent) as folder:
+        connection = sqlite3.connect(damaged)
+        try:
+            connection.execute("PRAGMA writable_schema = ON")  # lets a file that was cut short be read
+            connection.execute("SELECT id FROM batches LIMIT 0")
+        except (sqlite3.Error, UnicodeDecodeError):
+            connection.close()
+            copy = Path(shutil.copy(damaged, folder))
+            with copy.open("r+b") as file:
+                file.write(first_page[:28] + bytes(4) + first_page[32:])  # with no page count
+            connection = sqlite3.connect(copy)
+        with contextlib.closing(connection):
+            yield connection
+
+
+def _rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
+    """One row at a time, stepping over those on damaged pages, and faster the longer the damage lasts."""
+    last, misses = 0, 0
+    while last < 2**62:
+        try:
+            row = connection.execute(f"SELECT * FROM {table} WHERE id > ? ORDER BY id LIMIT 1", (last,)).fetchone()
+        except sqlite3.Error:
+            misses += 1
+            last += 2 ** (misses // 64)
+            continue
+        if row is None:
+            return
+        last, misses = max(row[0], last + 1), 0
+        yield row
