@@ -1,0 +1,3 @@
+from otelk8s.cli import main
+
+main()

@@ -1,0 +1,22 @@
+"""`otelk8s demo`: the bundled sample, to a backend or to the terminal."""
+
+from pathlib import Path
+
+from otelk8s.analysis.findings import Findings
+from otelk8s.commands.convert import convert
+from otelk8s.commands.report import read_facts, write_html
+from otelk8s.model.settings import Settings
+from otelk8s.report.facts import Filters
+from otelk8s.report.terminal import Terminal
+
+_WATERFALLS = 3
+
+
+def demo(sample: str, settings: Settings, html: Path | None, *, send: bool) -> None:
+    if send:
+        convert([sample], settings, shift_to_now=True)
+    facts, _ = read_facts([sample], settings, Findings(), Filters())
+    if html:
+        write_html(facts, html, "")
+    elif not send:
+        Terminal().report(facts, _WATERFALLS)

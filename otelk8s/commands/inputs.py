@@ -1,0 +1,91 @@
+"""Files and standard input as groups of finished records."""
+
+import os
+import select
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from otelk8s import config
+from otelk8s.commands import Failed
+from otelk8s.enrich.resources import Enricher
+from otelk8s.klog.assembler import Assembler
+from otelk8s.klog.files import IDLE_SECONDS, FileReader
+from otelk8s.klog.text import Unreadable
+from otelk8s.model.records import Record
+from otelk8s.model.settings import Settings
+from otelk8s.model.sources import named_source
+from otelk8s.pipeline import Groups, Pipeline
+
+STDIN = "-"
+
+_READ_SIZE = 256 * 1024
+
+
+def open_input(name: str) -> BinaryIO:
+    return open(sys.stdin.fileno() if name == STDIN else name, "rb", buffering=0, closefd=name != STDIN)
+
+
+class Inputs:
+    """A file that cannot be read does not stop the others: `check` reports it at the end."""
+
+    def __init__(
+        self, names: Sequence[str], settings: Settings, *, skip_info: bool, time_shift_ms: int | None = None
+    ) -> None:
+        defaults = config.defaults_of(settings, "kube-apiserver")
+        if time_shift_ms is not None:
+            defaults.attributes["otelk8s.time_shift_ms"] = time_shift_ms
+        self.pipeline = Pipeline(Enricher(defaults), config.shaping_of(settings, time_shift_ms))
+        self.on_read: Callable[[int], None] = lambda _: None
+        self.interrupted = False
+        self._names = names
+        self._assembler = Assembler(config.reading_of(settings, ordered=True, skip_info=skip_info))
+        self.tally = self._assembler.tally
+        self._reader = FileReader(self._assembler, settings.limits.line_length, time.time_ns)
+        self._failures: list[str] = []
+
+    def __iter__(self) -> Iterator[Groups]:
+        for name in self._names:
+            shown = "standard input" if name == STDIN else name
+            try:
+                with open_input(name) as file:
+                    yield from map(self.pipeline.finish, self._records(file, shown))
+            except OSError as error:
+                self._failures.append(f"cannot read {shown}: {error.strerror}")
+            except Unreadable as error:
+                self._failures.append(f"cannot read {shown}: {error}")
+        yield self.pipeline.finish(self._assembler.close())
+
+    def _records(self, file: BinaryIO, name: str) -> Iterator[list[Record]]:
+        marked = self.tally.marked
+        yield from self._reader.read(self._chunks(file), named_source(name.encode(errors="replace").decode()))
+        if self.tally.marked == marked:
+            self._failures.append(
+                f"{name} holds neither a klog record nor a Trace block; is it a Kubernetes component's log?"
+            )
+
+    def _chunks(self, file: BinaryIO) -> Iterator[bytes]:
+        """Ctrl-C while waiting on a pipe ends the input, so that what is held still goes out."""
+        while True:
+            try:
+                if not select.select([file], [], [], IDLE_SECONDS)[0]:
+                    yield b""
+                    continue
+            except KeyboardInterrupt:
+                self.interrupted = True
+                return
+            chunk = os.read(file.fileno(), _READ_SIZE)
+            if not chunk:
+                return
+            self.on_read(len(chunk))
+            yield chunk
+
+    def total_bytes(self) -> int | None:
+        paths = [Path(name) for name in self._names]
+        return sum(path.stat().st_size for path in paths) if all(path.is_file() for path in paths) else None
+
+    def check(self) -> None:
+        if self._failures:
+            raise Failed("\n".join(self._failures))

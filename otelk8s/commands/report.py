@@ -1,0 +1,91 @@
+"""`otelk8s report`: what was slow, and why."""
+
+import contextlib
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime, tzinfo
+from pathlib import Path
+
+import msgspec
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+from otelk8s.analysis.findings import Findings
+from otelk8s.commands import Failed
+from otelk8s.commands.inputs import Inputs
+from otelk8s.model.events import log
+from otelk8s.model.limits import MIB
+from otelk8s.model.settings import Settings, UsageError
+from otelk8s.model.timestamps import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
+from otelk8s.report.facts import Facts, Filters, gather, request_json, summary_json
+
+_BIG_INPUT = 20 * MIB
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d)")
+_UNITS = {"ms": MILLISECOND, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+
+
+def read_duration(flag: str, text: str) -> int:
+    match = _DURATION.fullmatch(text)
+    if not match:
+        raise UsageError(f"{flag}: write a duration with its unit, such as 800ms or 2s")
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def read_moment(flag: str, text: str, zone: tzinfo) -> int:
+    """A time, or a duration before now."""
+    if _DURATION.fullmatch(text):
+        return time.time_ns() - read_duration(flag, text)
+    try:
+        moment = datetime.fromisoformat(text)
+        return round(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1e6) * MICROSECOND
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{flag}: write a time such as 2026-06-22T01:56:00Z, or a duration before now such as 2h"
+        ) from None
+
+
+def read_facts(names: Sequence[str], settings: Settings, findings: Findings, filters: Filters) -> tuple[Facts, Inputs]:
+    inputs = Inputs(names, settings, skip_info=True)
+    with _progress(inputs):
+        for groups in inputs:
+            for source, records in groups.items():
+                findings.add(source, records)
+    if not inputs.tally.marked:
+        inputs.check()
+    return gather(findings, filters), inputs
+
+
+@contextlib.contextmanager
+def _progress(inputs: Inputs) -> Iterator[None]:
+    total = inputs.total_bytes()
+    if not sys.stderr.isatty() or (total is not None and total < _BIG_INPUT):
+        yield
+        return
+    columns = ("reading", BarColumn(), DownloadColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as progress:
+        task = progress.add_task("", total=total)
+        inputs.on_read = lambda size: progress.advance(task, size)
+        yield
+
+
+def write_json(facts: Facts) -> None:
+    """The requests follow one to a line, so that they are never all held as JSON."""
+    out = sys.stdout.buffer
+    summary = msgspec.json.format(msgspec.json.encode(summary_json(facts)))
+    out.write(summary.removesuffix(b"\n}") + b',\n  "requests": [')
+    for position, request in enumerate(facts.requests):
+        out.write((b",\n    " if position else b"\n    ") + msgspec.json.encode(request_json(request)))
+    out.write(b"\n  ]\n}\n")
+
+
+def write_html(facts: Facts, path: Path, link: str) -> None:
+    from otelk8s.report.page import render_page
+
+    try:
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(render_page(facts, link))
+    except OSError as error:
+        raise Failed(f"cannot write {path}: {error.strerror}") from None
+    log.info("wrote %s", path)

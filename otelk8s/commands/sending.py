@@ -1,0 +1,71 @@
+"""Export for a command that ends: the same retry loop as `serve`, with a limit on its patience."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+from otelk8s.commands import Failed
+from otelk8s.exporters.targets import Targets
+from otelk8s.gateway.outbox import Outbox
+from otelk8s.model.batches import Batch
+from otelk8s.model.events import Events
+from otelk8s.store.queue import Store
+
+_PATIENCE_SECONDS = 5.0
+_PATIENCE_ONCE_WORKING = 60.0  # a backend that has answered may be restarting, or throttling us
+_HOPELESS = ("denied", "absent")
+
+
+class _Quiet(Events):
+    def export_failed(self, exporter: str, signal: str, kind: str, detail: str) -> None:
+        self.problems[kind] = detail
+
+
+class Sender:
+    def __init__(self, targets: Targets) -> None:
+        self.events = _Quiet()
+        self._refusals: list[str] = []
+        self._runner = asyncio.Runner()
+        self._outbox = self._runner.run(self._open(targets))
+
+    async def _open(self, targets: Targets) -> Outbox:
+        return Outbox(Store(None, self.events), targets, self._refused, self.events)
+
+    def _refused(self, _exporter: str, _batch: Batch, reason: str) -> bool:
+        self._refusals.append(reason)
+        return False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._runner.run(self._outbox.close())
+        self._runner.close()
+
+    def send(self, batches: Sequence[Batch]) -> None:
+        """Returns once the backend has all of them."""
+        if batches:
+            self._outbox.commit(batches, sum(batch.items for batch in batches if batch.signal == "logs"), {}, ())
+            self._runner.run(self._drain())
+
+    async def _drain(self) -> None:
+        problems = self.events.problems
+        failing_since = time.monotonic()
+        while self._outbox.waiting:
+            before = self._outbox.waiting
+            await self._outbox.progress(0.1)
+            if self._outbox.waiting < before:
+                problems.clear()
+                failing_since = time.monotonic()
+            if self._refusals:
+                raise Failed(f"export failed: {self._refusals[0]}")
+            answering = self.events.total("exported") or "throttled" in problems
+            patience = _PATIENCE_ONCE_WORKING if answering else _PATIENCE_SECONDS
+            if problems and (time.monotonic() - failing_since > patience or not problems.keys().isdisjoint(_HOPELESS)):
+                raise Failed(f"export failed: {list(problems.values())[-1]}")
+            for task in filter(asyncio.Task.done, self._outbox.tasks):
+                task.result()

@@ -1,0 +1,1 @@
+"""The long-running process: wiring, lifecycle and the admin port."""

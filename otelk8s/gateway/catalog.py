@@ -1,0 +1,52 @@
+"""Every metric. docs/metrics.md is made from this table."""
+
+from typing import Literal
+
+import msgspec
+
+
+class Metric(msgspec.Struct, frozen=True):
+    kind: Literal["counter", "gauge", "histogram"]
+    labels: tuple[str, ...]
+    description: str
+    unit: str = ""
+
+
+_LANE = ("exporter", "signal")
+
+METRICS = {
+    "records.received": Metric("counter", ("receiver",), "Records that were acknowledged"),
+    "records.ignored": Metric("counter", ("reason",), "Received records that were excluded, looped or resent"),
+    "records": Metric("counter", ("severity",), "Log records made"),
+    "lines": Metric("counter", ("outcome",), "Lines split out of a record, joined to another, or repeated"),
+    "lines.held": Metric("gauge", (), "Lines that wait for the rest of their record or block"),
+    "blocks": Metric("counter", ("state",), "Trace blocks: complete, incomplete, unparsed or late_piece"),
+    "refused": Metric(
+        "counter", ("receiver", "reason"), "Messages that were not taken; busy means they may be sent again"
+    ),
+    "limits.reached": Metric("counter", ("limit",), "Times that held text went out early"),
+    "queued": Metric("counter", _LANE, "Spans or records given to an exporter"),
+    "exported": Metric("counter", _LANE, "Spans or records that a backend took"),
+    "dropped": Metric(
+        "counter", (*_LANE, "reason"), "Spans or records skipped, rejected, dead_letter, queue_full or damaged"
+    ),
+    "export.failures": Metric("counter", (*_LANE, "reason"), "Requests that failed and are tried again"),
+    "queue.items": Metric("gauge", _LANE, "Spans or records in the queue"),
+    "queue.size": Metric("gauge", _LANE, "Bytes in the queue", "By"),
+    "queue.limit": Metric("gauge", (), "queue.max_bytes", "By"),
+    "queue.age": Metric("gauge", _LANE, "How long the next batch has waited", "s"),
+    "dead_letters.size": Metric("gauge", (), "Bytes of refused data that otelk8s resend can send", "By"),
+    "store.troubles": Metric("counter", ("kind",), "The store was damaged or newer, or a write_failed"),
+    "source.last_record.timestamp": Metric("gauge", ("source",), "When a source last sent a record", "s"),
+    "source.last_block.timestamp": Metric("gauge", ("source",), "When it last sent a block; 0 for never", "s"),
+    "webhook.failures": Metric("counter", ("cluster", "webhook"), "Admission webhook calls that failed"),
+    "slow_request.duration": Metric(
+        "histogram", ("cluster", "verb", "resource", "cause"), "Requests that printed a block, with exemplars", "s"
+    ),
+}
+
+
+def prometheus_name(name: str) -> str:
+    metric = METRICS[name]
+    suffix = {"By": "_bytes", "s": "_seconds", "": ""}[metric.unit] + ("_total" if metric.kind == "counter" else "")
+    return f"otelk8s_{name.replace('.', '_')}{suffix}"

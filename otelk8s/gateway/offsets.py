@@ -1,0 +1,30 @@
+"""Where a Kafka partition can be read again from, without cutting a record or block in two."""
+
+from collections.abc import Iterable
+
+from otelk8s.model.records import Origin, Record
+
+
+def _offsets(origins: Iterable[Origin | None]) -> list[int]:
+    return [origin.offset for origin in origins if origin]
+
+
+class SafeOffset:
+    def __init__(self) -> None:
+        self.next = 0  # after the last message read
+        self._spans: list[tuple[int, int]] = []  # the first and last offset of records made of several messages
+
+    def made(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if (offsets := _offsets(record.joined)) and min(offsets) < max(offsets):
+                self._spans.append((min(offsets), max(offsets)))
+
+    def before(self, held: Iterable[Origin | None]) -> int:
+        """At or before every held line, and inside no record that has gone out."""
+        safe = min([self.next, *_offsets(held)])
+        self._spans.sort(reverse=True)
+        for first, last in self._spans:
+            if first < safe <= last:
+                safe = first
+        self._spans = [span for span in self._spans if span[1] >= safe]
+        return safe

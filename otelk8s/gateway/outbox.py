@@ -1,0 +1,77 @@
+"""A store and the exporters that drain it."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+
+from otelk8s.exporters.delivery import Delivery, SetAside
+from otelk8s.exporters.targets import Targets
+from otelk8s.model.batches import Batch
+from otelk8s.model.events import Events
+from otelk8s.store.queue import Store
+
+
+class Outbox:
+    def __init__(self, store: Store, targets: Targets, set_aside: SetAside, events: Events) -> None:
+        self.store = store
+        self.deliveries = [Delivery(name, signals, store, set_aside, events) for name, signals in targets.items()]
+        self.lanes = [(delivery.name, signal) for delivery in self.deliveries for signal in delivery.signals]
+        self.tasks = [asyncio.create_task(delivery.run()) for delivery in self.deliveries]
+        self._events = events
+        self._progress = asyncio.Event()
+        store.on_removal = self._progress.set
+
+    @property
+    def wanted(self) -> set[str]:
+        """The signals that are worth encoding now."""
+        return {
+            signal for each in self.deliveries for signal in each.signals if signal != "logs" or not each.skips_logs
+        }
+
+    @property
+    def waiting(self) -> int:
+        return sum(self.store.items[lane] for lane in self.lanes)
+
+    def commit(
+        self, batches: Sequence[Batch], records: int, states: Mapping[str, bytes | None], chunks: Iterable[str]
+    ) -> None:
+        """Queue each batch for every exporter of its signal. Raises Busy, and then nothing was stored."""
+        skipping = [each.name for each in self.deliveries if each.skips_logs]
+        rows = [
+            (name, batch)
+            for batch in batches
+            for name, signal in self.lanes
+            if signal == batch.signal and not (signal == "logs" and name in skipping)
+        ]
+        self.store.commit(rows, states, chunks)
+        for name, batch in rows:
+            self._events.counts["queued", name, batch.signal] += batch.items
+        for name in skipping:
+            self._events.counts["queued", name, "logs"] += records
+            self._events.dropped(name, "logs", "skipped", records)
+        for delivery in self.deliveries if rows else ():
+            delivery.wake()
+
+    async def progress(self, seconds: float) -> bool:
+        """Wait until something has left the queue."""
+        self._progress.clear()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._progress.wait()
+        return self._progress.is_set()
+
+    async def drain(self, seconds: float) -> None:
+        for delivery in self.deliveries:
+            delivery.wake(hurry=True)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.waiting:
+                    await self.progress(seconds)
+
+    async def close(self) -> None:
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        for delivery in self.deliveries:
+            await delivery.close()
+        self.store.close()

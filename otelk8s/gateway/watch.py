@@ -1,0 +1,142 @@
+"""What the stream has shown: bounded figures for the metrics, and a recent window for the status page."""
+
+import re
+import time
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from otelk8s.analysis.evidence import OPENINGS, failed_webhook
+from otelk8s.analysis.findings import Activity, Findings
+from otelk8s.model.events import Events
+from otelk8s.model.memo import Memo
+from otelk8s.model.operations import is_request, resource_of, verb_of
+from otelk8s.model.records import Block, Record
+from otelk8s.model.sources import Source
+from otelk8s.model.text import printable
+from otelk8s.model.timestamps import SECOND
+from otelk8s.pipeline import Groups
+
+BOUNDS = (0.5, 0.75, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0)
+WINDOW_RECORDS = 1000  # of blocks, and as many of warnings
+MOST_SOURCES = 1000
+OTHER = "other"
+
+_MOST_SERIES = 1000
+_MOST_WEBHOOKS = 200
+_LONGEST_KEPT = 8192
+_SEVERITIES = {"D": "debug", "I": "info", "W": "warn", "E": "error", "F": "fatal", "": "none"}
+_LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
+_severity_of = attrgetter("severity")
+
+
+def _label(text: str) -> str:
+    return text if _LABEL.fullmatch(text) else OTHER
+
+
+@dataclass
+class Durations:
+    counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
+    total: float = 0
+    exemplars: dict[int, tuple[float, bytes, bytes, int]] = field(
+        default_factory=dict
+    )  # seconds, ids, instant; by bucket
+
+
+@dataclass
+class Seen:
+    """When a source was last heard from, by this process's clock."""
+
+    source: Source
+    label: str
+    first_instant: int
+    last_instant: int = 0
+    record: float = 0
+    block: float = 0
+    verbosity: int | None = None
+
+
+class Watch:
+    def __init__(self, events: Events, on_block: Callable[[Source, Record, Block], None] | None = None) -> None:
+        self.events = events
+        self.durations: dict[tuple[str, ...], Durations] = {}  # by cluster, verb, resource and cause
+        self.sources: dict[str, Seen] = {}  # the longest silent first
+        self._on_block = on_block
+        self._blocks: deque[tuple[Source, Record]] = deque(maxlen=WINDOW_RECORDS)
+        self._notable: deque[tuple[Source, Record]] = deque(maxlen=WINDOW_RECORDS)
+        self._webhooks: set[tuple[str, str]] = set()
+        self._series = Memo(self._find_series)
+
+    def saw(self, groups: Groups) -> None:
+        now, counts = time.time(), self.events.counts
+        for source, records in groups.items():
+            key = source.key
+            seen = self.sources.pop(key, None) or Seen(source, printable(source.label, 200), records[0].time)
+            self.sources[key] = seen
+            seen.source, seen.record, seen.last_instant = source, now, max(seen.last_instant, records[-1].time)
+            for severity, count in Counter(map(_severity_of, records)).items():
+                counts["records", _SEVERITIES[severity]] += count
+            blocks = incomplete = 0
+            for record in records:
+                if record.block:
+                    blocks, incomplete = blocks + 1, incomplete + (not record.block.complete)
+                    self._saw_block(source, record, record.block)
+                elif record.severity != "I" or record.message.startswith(OPENINGS):
+                    self._saw_notable(seen, record)
+            if blocks:
+                seen.block = now
+                counts["blocks", "complete"] += blocks - incomplete
+                counts["blocks", "incomplete"] += incomplete
+        while len(self.sources) > MOST_SOURCES:
+            del self.sources[next(iter(self.sources))]
+
+    def _saw_block(self, source: Source, record: Record, block: Block) -> None:
+        root = block.root
+        if len(record.text) <= _LONGEST_KEPT * 2:
+            self._blocks.append((source, record))
+        if is_request(root):
+            durations = self._series[source.cluster, verb_of(root), resource_of(root)[:200], block.cause]
+            seconds = (root.end - root.start) / SECOND
+            bucket = bisect_left(BOUNDS, seconds)
+            durations.counts[bucket] += 1
+            durations.total += seconds
+            durations.exemplars[bucket] = seconds, block.trace_id, block.span_id, root.end
+        if self._on_block:
+            self._on_block(source, record, block)
+
+    def _find_series(self, values: tuple[str, str, str, str]) -> Durations:
+        labels = tuple(map(_label, values))
+        if labels not in self.durations and len(self.durations) >= _MOST_SERIES:
+            labels = OTHER, OTHER, OTHER, labels[-1]
+        return self.durations.setdefault(labels, Durations())
+
+    def _saw_notable(self, seen: Seen, record: Record) -> None:
+        message = record.message
+        if record.severity in ("", "D"):
+            return
+        if message.startswith("FLAG: --v=") and (digits := message[10:].strip('"')).isascii() and digits.isdigit():
+            seen.verbosity = int(digits[:3])
+        if webhook := failed_webhook(record):
+            labels = _label(seen.source.cluster), _label(webhook)
+            if len(self._webhooks) < _MOST_WEBHOOKS:
+                self._webhooks.add(labels)
+            self.events.counts["webhook.failures", *(labels if labels in self._webhooks else (OTHER, OTHER))] += 1
+        if len(record.text) > _LONGEST_KEPT:
+            record = Record(record.source, record.time, record.severity, record.site, message[:600], record.text[:600])
+        self._notable.append((seen.source, record))
+
+    def findings(self) -> Findings:
+        findings = Findings()
+        for key, seen in self.sources.items():
+            findings.sources[key] = Activity(
+                seen.source, seen.first_instant, seen.first_instant, verbosity=seen.verbosity
+            )
+        for source, record in sorted([*self._blocks, *self._notable], key=lambda pair: pair[1].time):
+            findings.add(source, [record])
+        for key, seen in self.sources.items():
+            findings.sources[key].last, findings.sources[key].is_klog = seen.last_instant, True
+        if len(self._blocks) == WINDOW_RECORDS:
+            findings.since = min(request.start for request in findings.requests)
+        return findings

@@ -1,0 +1,163 @@
+"""The report on a terminal. Log text is only ever added as plain `Text`, never read as markup."""
+
+from collections.abc import Iterable, Mapping
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from otelk8s.analysis.requests import Request
+from otelk8s.model.text import counted, duration, printable
+from otelk8s.model.timestamps import MILLISECOND, rfc3339
+from otelk8s.report.facts import Facts, Json
+from otelk8s.report.waterfall import Row, rows_of
+from otelk8s.report.wording import CAVEAT
+
+_WIDTH = 80
+_BAR = 28
+_MOST_INCIDENTS = 12
+_MOST_ROWS = 40
+_COLOURS = {
+    "etcd": "yellow", "webhook": "magenta", "cache": "green", "kms": "red", "client": "cyan",
+    "serialization": "blue", "response": "bright_blue", "restart": "red",
+}  # fmt: skip
+
+
+def _fit(text: str, width: int) -> str:
+    text = printable(text)
+    return set_cell_size(text, width - 3) + "..." if cell_len(text) > width else set_cell_size(text, width)
+
+
+def _moment(instant: str) -> str:
+    return instant[:19].replace("T", " ")
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({count})" for name, count in list(counts.items())[:3])
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._width = max(50, min(self._console.width, _WIDTH))
+        self._marks = ("█", "░") if self._console.encoding.startswith("utf") else ("#", "=")
+
+    def _line(self, *parts: str | tuple[str, str]) -> None:
+        text = Text.assemble(*parts)
+        text.rstrip()
+        self._console.print(text, soft_wrap=True)
+
+    def _paragraph(self, text: str, indent: str = "", style: str = "") -> None:
+        lines = Text(printable(text, 600)).wrap(self._console, self._width - len(indent))
+        for position, line in enumerate(lines):
+            self._line((" " * len(indent) if position else indent, "dim"), (line.plain, style))
+
+    def _heading(self, title: str) -> None:
+        self._line()
+        self._line((title, "bold underline"))
+
+    def report(self, facts: Facts, slowest: int) -> None:
+        for position, finding in enumerate(facts.verdict):
+            self._paragraph(finding, style="" if position else "bold")
+        if facts.end:
+            span = f"{_moment(rfc3339(facts.start))} to {_moment(rfc3339(facts.end))} UTC"
+            sources = ", ".join(facts.sources) if len(facts.sources) < 4 else counted(len(facts.sources), "source")
+            self._line()
+            self._paragraph(f"{span}, from {sources}. {CAVEAT}", style="dim")
+        self._incidents(facts.incidents)
+        if facts.requests and slowest:
+            self._heading("Slowest requests")
+            for request in facts.slowest(slowest):
+                self.request(request)
+        self._ranking("Top clients", facts.clients)
+        self._ranking("Top resources", facts.resources)
+        repeated = [each for each in facts.warnings if each.count > 1][:6]
+        if repeated:
+            self._heading("Repeated warnings")
+        for each in repeated:
+            note = ", all at start-up" if each.at_start_up == each.count else ""
+            self._line((f"{each.count:>6,}  ", "bold"), _fit(f"{each.severity} {each.site}{note}", self._width - 8))
+            self._line(" " * 8, (_fit(each.example, self._width - 8), "dim"))
+
+    def _incidents(self, incidents: list[Json]) -> None:
+        if not incidents:
+            return
+        self._heading("Incidents")
+        largest = sorted(incidents, key=lambda each: -each["requests"] - sum(one["count"] for one in each["evidence"]))
+        advised = set()
+        for incident in sorted(largest[:_MOST_INCIDENTS], key=lambda each: each["start"]):
+            length = duration(incident["duration_ms"] * MILLISECOND)
+            self._line()
+            title = (
+                _fit(f"{incident['title']}, {length}", self._width - 21),
+                f"bold {_COLOURS.get(incident['cause'], '')}",
+            )
+            self._line((_moment(incident["start"]), "bold"), "  ", title)
+            for label, text in self._incident_lines(incident):
+                self._paragraph(text, f"  {label:<10}")
+            if incident["cause"] not in advised:
+                advised.add(incident["cause"])
+                self._paragraph(incident["next_check"], "  next      ")
+        if len(incidents) > _MOST_INCIDENTS:
+            self._line()
+            self._paragraph(
+                f"{len(incidents) - _MOST_INCIDENTS:,} smaller incidents are in --html and --json.", style="dim"
+            )
+
+    @staticmethod
+    def _incident_lines(incident: Json) -> Iterable[tuple[str, str]]:
+        if incident["requests"]:
+            counts = [f"{incident['requests']:,} slow, the worst {duration(incident['slowest_ms'] * MILLISECOND)}"]
+            counts += [f"{incident['failed_requests']:,} failed"] if incident["failed_requests"] else []
+            counts += (
+                [f"{incident['unexplained_requests']:,} more unexplained"] if incident["unexplained_requests"] else []
+            )
+            yield "requests", "; ".join(counts)
+        for position, each in enumerate(incident["evidence"][:3]):
+            is_step = each["kind"] == "step"
+            meaning = f": {each['text']}" if is_step and each["text"] else ""
+            yield (
+                "" if position else "shown by",
+                f"{each['what']} ({counted(each['count'], 'block' if is_step else 'record')}){meaning}",
+            )
+        yield from ((key, _tally(incident[key])) for key in ("resources", "verbs", "clients") if incident[key])
+        if incident["spread"] or incident["cluster"]:
+            nodes = f"{incident['spread']}: {', '.join(incident['nodes'])}" if incident["spread"] else ""
+            yield "where", ", ".join(filter(None, (incident["cluster"], nodes)))
+
+    def request(self, request: Request) -> None:
+        colour = _COLOURS.get(request.cause, "default")
+        self._line()
+        cause = f"cause: {request.cause}" + ("" if request.complete else ", incomplete")
+        self._line((_moment(rfc3339(request.start)), "bold"), "  ", (_fit(cause, self._width - 21), f"bold {colour}"))
+        for text in filter(None, (request.url, request.client, f"trace {request.trace_id}")):
+            self._line((_fit(text, self._width), "dim"))
+        rows = [row for _, root in request.blocks() for row in rows_of(root)]
+        for row in rows[:_MOST_ROWS]:
+            self._row(row, request, colour)
+        if len(rows) > _MOST_ROWS:
+            self._line((f"  and {len(rows) - _MOST_ROWS:,} more", "dim"))
+
+    def _row(self, row: Row, request: Request, colour: str) -> None:
+        bar = _BAR * self._width // _WIDTH
+        scale = bar / max(request.duration, 1)
+        left = min(max(round((row.start - request.start) * scale), 0), bar - 1)
+        length = max(min(round((row.end - request.start) * scale), bar) - left, 1)
+        indent = "  " * min(row.depth, 6)
+        drawn = (" " * left + self._marks[row.is_step] * length).ljust(bar)
+        self._line(
+            _fit(indent + row.name, self._width - bar - 10), " ", (drawn, colour), f"{duration(row.end - row.start):>9}"
+        )
+        if row.meaning:
+            self._line((_fit(f"{indent}  ({row.meaning})", self._width), "dim"))
+        if row.error:
+            self._line((_fit(f"{indent}  error: {row.error}", self._width), "red"))
+
+    def _ranking(self, title: str, ranked: list[Json]) -> None:
+        if ranked:
+            self._heading(title)
+        for each in ranked[:5]:
+            worst = f"worst {duration(each['slowest_ms'] * MILLISECOND)}"
+            self._line(
+                (f"{each['requests']:>6,}  ", "bold"), _fit(each["name"], self._width - 24), (f"{worst:>16}", "dim")
+            )
