@@ -1,0 +1,56 @@
+# As filelog.yaml, for a gateway whose balancer may send each request to another replica: blocks are joined first.
+extensions:
+  file_storage:  # remembers how far each source has been read
+    directory: /var/lib/otelcol
+    create_directory: true
+
+receivers:
+  file_log/apiserver:
+    include: [/var/log/pods/kube-system_kube-apiserver-*/kube-apiserver/*.log]
+    include_file_path: true  # the container operator reads the pod from it
+    include_file_name: false
+    start_at: beginning
+    storage: file_storage
+    resource:
+      k8s.cluster.name: ${env:CLUSTER_NAME}
+      k8s.node.name: ${env:NODE_NAME}
+    operators:
+      - type: container
+      - type: recombine
+        combine_field: body
+        is_first_entry: body matches "^([IWEF][0-9]{4} |[{])"
+        source_identifier: attributes["log.file.path"]
+        force_flush_period: 1s
+  otlp/otelk8s:  # a port of its own, so that nothing here is routed to otelk8s again
+    protocols:
+      grpc:
+        endpoint: 127.0.0.1:4327
+
+exporters:
+  otlp_grpc/otelk8s:
+    endpoint: 127.0.0.1:14317
+    tls:
+      insecure: true
+    retry_on_failure:
+      max_interval: 30s
+      max_elapsed_time: 0s  # for ever
+    sending_queue:
+      block_on_overflow: true
+  otlp_grpc/backend:
+    endpoint: backend:4317
+    tls:
+      insecure: true
+
+service:
+  extensions: [file_storage]
+  pipelines:
+    logs/apiserver:
+      receivers: [file_log/apiserver]
+      exporters: [otlp_grpc/otelk8s]
+    # These spans are only the slow requests. Give them no tail sampling and no span metrics, which they would skew.
+    traces/otelk8s:
+      receivers: [otlp/otelk8s]
+      exporters: [otlp_grpc/backend]
+    logs/otelk8s:
+      receivers: [otlp/otelk8s]
+      exporters: [otlp_grpc/backend]

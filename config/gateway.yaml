@@ -1,0 +1,12 @@
+# The image's default: open to other machines, exporting to OTEL_EXPORTER_OTLP_ENDPOINT.
+# On a network that you do not trust, add the keys of docs/security.md.
+receivers:
+  forward:
+    listen: 0.0.0.0:24224
+  otlp_grpc:
+    listen: 0.0.0.0:14317
+  otlp_http:
+    listen: 0.0.0.0:14318
+
+admin:
+  listen: 0.0.0.0:9464

@@ -1,0 +1,5 @@
+apiVersion: v2
+name: otelk8s
+description: A gateway that turns kube-apiserver's klog output into OpenTelemetry traces and logs
+version: 0.1.0
+appVersion: 0.1.0

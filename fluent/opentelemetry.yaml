@@ -1,0 +1,36 @@
+# The tap, over OTLP. Prefer Forward where you can: this output cannot tell otelk8s that a request is a retry.
+service:
+  flush: 1
+  scheduler.cap: 30  # keeps a retry inside the 90 s that otelk8s holds a part of a block
+
+pipeline:
+  inputs:
+    - name: tail
+      path: /var/log/containers/kube-apiserver-*_kube-system_*.log
+      tag: apiserver.*
+      multiline.parser: cri, docker
+      db: /var/log/fluent-bit-otelk8s.db
+      read_from_head: true
+      refresh_interval: 5
+      buffer_max_size: 2M
+      skip_long_lines: true  # or one long line stops the file
+      mem_buf_limit: 20M  # past it, only this input pauses
+      path_key: log.file.path  # OTLP has no tag, so the path names the pod
+
+  filters:
+    - name: modify
+      match: apiserver.*
+      add:
+        - k8s.cluster.name ${CLUSTER_NAME:-my-cluster}
+        - k8s.node.name ${NODE_NAME:-unknown}
+
+  outputs:
+    - name: opentelemetry
+      match: apiserver.*
+      host: 127.0.0.1
+      port: 14318
+      logs_body_key_attributes: true  # or the source is dropped
+      batch_size: 100000  # one request a chunk: only the answer to a chunk's last request counts
+      log_response_payload: false
+      retry_limit: no_limits
+      net.io_timeout: 30s
