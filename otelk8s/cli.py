@@ -4,14 +4,12 @@ import contextlib
 import logging
 import os
 import sys
-from collections.abc import Mapping
-from enum import StrEnum
-from importlib import metadata, resources
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
+from click import Choice, option
 
 from otelk8s import config
 from otelk8s.commands import Failed
@@ -19,39 +17,11 @@ from otelk8s.model.events import log
 from otelk8s.model.settings import Settings, UsageError
 from otelk8s.model.text import printable
 
-app = typer.Typer(
-    help="Turns kube-apiserver's klog output into OpenTelemetry traces and structured logs.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
-Protocol = StrEnum("Protocol", {"GRPC": "grpc", "HTTP": "http/protobuf"})
-Steps = StrEnum("Steps", ["events", "spans"])
-QueueKind = StrEnum("QueueKind", ["disk", "memory"])
-
-Files = Annotated[list[str] | None, Argument(metavar="[FILE|-]...", help="Logs to read; standard input if none.")]
-Endpoint = Annotated[str | None, Option(metavar="URL", help="The OTLP backend; http:// means no TLS.")]
-ProtocolFlag = Annotated[Protocol | None, Option(help="grpc by default.")]
-Signals = Annotated[str | None, Option(metavar="traces,logs", help="What to export; both by default.")]
-Cluster = Annotated[str | None, Option(metavar="NAME", help="For records that name no cluster.")]
-Node = Annotated[str | None, Option(metavar="NAME", help="For records that name no node.")]
-Service = Annotated[str | None, Option(metavar="NAME", help="For records that name no service.")]
-Timezone = Annotated[str | None, Option(metavar="ZONE", help="For input that does not show its zone; UTC by default.")]
-Year = Annotated[int | None, Option(metavar="YYYY", help="For input that does not show its year.")]
-StepsFlag = Annotated[Steps | None, Option(help="Steps as span events (the default) or as child spans.")]
-Redact = Annotated[list[str] | None, Option(metavar="FIELD", help="Hide client, names, or any field. Repeatable.")]
-ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE", help="YAML; flags beat it.")]
-StateDir = Annotated[str | None, Option(metavar="DIR", help="The queue's directory. Keep it off etcd's disk.")]
-Html = Annotated[Path | None, Option(metavar="FILE", help="Write one self-contained page.")]
-
-
-def _listen(what: str, port: int) -> Any:
-    return Option(metavar="HOST:PORT", help=f"{what}, or off. 127.0.0.1:{port} by default.")
-
-
+_FILE = click.Path(path_type=Path, readable=False)
+# Where each flag lies in the config file.
 _PLACES = {
     **{
         name: name
@@ -66,152 +36,121 @@ _PLACES = {
 }
 
 
-def _settings(arguments: Mapping[str, Any]) -> Settings:
-    """A command's arguments, laid over its config file."""
-    flags = {place: arguments[name] for name, place in _PLACES.items() if arguments.get(name) not in (None, False, [])}
-    if signals := flags.get("exporter.signals"):
-        flags["exporter.signals"] = [signal.strip() for signal in signals.split(",")]
-    return config.load(
-        arguments.get("config_file"), {key: str(v) if isinstance(v, StrEnum) else v for key, v in flags.items()}
-    )
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
-def _names(files: list[str] | None) -> list[str]:
+def _listener(flag: str, what: str, port: int) -> Decorator:
+    return option(flag, metavar="HOST:PORT", help=f"{what}, or off; 127.0.0.1:{port} by default.")
+
+
+_files = click.argument("files", nargs=-1, metavar="[FILE|-]...")
+_backend = _together(
+    option("--endpoint", metavar="URL", help="The OTLP backend; http:// means no TLS."),
+    option("--protocol", type=Choice(["grpc", "http/protobuf"]), help="grpc by default."),
+)
+_signals = option("--signals", metavar="traces,logs", help="What to export; both by default.")
+_reading = _together(
+    option("--cluster", metavar="NAME", help="For records that name no cluster."),
+    option("--node", metavar="NAME", help="For records that name no node."),
+    option("--service", metavar="NAME", help="For records that name no service."),
+    option("--timezone", metavar="ZONE", help="For input that does not show its zone; UTC by default."),
+    option("--year", type=int, metavar="YYYY", help="For input that does not show its year."),
+    option("--redact", multiple=True, metavar="FIELD", help="Hide client, names, or any field. Repeatable."),
+)
+_steps = option("--steps", type=Choice(["events", "spans"]), help="Steps as span events (the default) or child spans.")
+_state = _together(
+    option("--config", type=_FILE, metavar="FILE", help="YAML; flags beat it."),
+    option("--state-dir", metavar="DIR", help="The queue's directory. Keep it off etcd's disk."),
+)
+_html = option("--html", type=_FILE, metavar="FILE", help="Write one self-contained page.")
+
+
+def _settings(flags: Mapping[str, Any]) -> Settings:
+    """A command's flags, laid over its config file."""
+    given = {place: flags[name] for name, place in _PLACES.items() if flags.get(name) or type(flags.get(name)) is int}
+    if signals := given.get("exporter.signals"):
+        given["exporter.signals"] = [signal.strip() for signal in signals.split(",")]
+    return config.load(flags.get("config"), given)
+
+
+def _names(files: tuple[str, ...]) -> tuple[str, ...]:
     if not files and sys.stdin.isatty():
         raise UsageError("name a log file, or pipe one in; `otelk8s demo` needs none")
-    return files or ["-"]
+    return files or ("-",)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"otelk8s {metadata.version('otelk8s')}")
-        raise typer.Exit
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="otelk8s", message="%(prog)s %(version)s")
+def app() -> None:
+    """Turns kube-apiserver's klog output into OpenTelemetry traces and structured logs."""
 
 
-@app.callback()
-def _root(
-    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    pass
-
-
-@app.command()
-def convert(
-    files: Files = None,
-    endpoint: Endpoint = None,
-    protocol: ProtocolFlag = None,
-    signals: Signals = None,
-    cluster: Cluster = None,
-    node: Node = None,
-    service: Service = None,
-    timezone: Timezone = None,
-    year: Year = None,
-    steps: StepsFlag = None,
-    redact: Redact = None,
-    shift_to_now: Annotated[
-        bool, Option("--shift-to-now", help="Move an old log's times so that it ends now.")
-    ] = False,
-) -> None:
+@app.command(short_help="Log files to OTLP.")
+@_together(_files, _backend, _signals, _reading, _steps)
+@option("--shift-to-now", is_flag=True, help="Move an old log's times so that it ends now.")
+def convert(files: tuple[str, ...], shift_to_now: bool, **flags: Any) -> None:
     """Files or standard input to OTLP: to --endpoint, or as JSON lines on standard output."""
-    settings = _settings(locals())
     from otelk8s.commands.convert import convert
 
-    convert(_names(files), settings, shift_to_now=shift_to_now)
+    convert(_names(files), _settings(flags), shift_to_now=shift_to_now)
 
 
 @app.command()
-def report(
-    files: Files = None,
-    html: Html = None,
-    json: Annotated[bool, Option("--json", help="Write the same facts as JSON.")] = False,
-    since: Annotated[str | None, Option(metavar="TIME", help="RFC 3339, or a duration before now such as 2h.")] = None,
-    until: Annotated[str | None, Option(metavar="TIME", help="The same, for the end.")] = None,
-    min_duration: Annotated[
-        str, Option(metavar="DURATION", help="Only requests at least this slow, such as 2s.")
-    ] = "0s",
-    resource: Annotated[str, Option(metavar="NAME", help="Only requests for this resource, such as pods.")] = "",
-    audit_id: Annotated[str, Option(metavar="ID", help="Only the request with this audit id or trace id.")] = "",
-    slowest: Annotated[int, Option(min=0, metavar="N", help="How many waterfalls to draw.")] = 3,
-    jaeger_url: Annotated[str, Option(metavar="URL", help="Link the page's traces to this Jaeger.")] = "",
-    grafana_url: Annotated[str, Option(metavar="URL", help="Or to this Grafana.")] = "",
-    cluster: Cluster = None,
-    node: Node = None,
-    service: Service = None,
-    timezone: Timezone = None,
-    year: Year = None,
-    redact: Redact = None,
-) -> None:
+@_together(_files, _html)
+@option("--json", "as_json", is_flag=True, help="Write the same facts as JSON.")
+@option("--since", default="", metavar="TIME", help="RFC 3339, or a duration before now such as 2h.")
+@option("--until", default="", metavar="TIME", help="The same, for the end.")
+@option("--min-duration", default="0s", metavar="DURATION", help="Only requests at least this slow, such as 2s.")
+@option("--resource", default="", metavar="NAME", help="Only requests for this resource, such as pods.")
+@option("--audit-id", default="", metavar="ID", help="Only the request with this audit id or trace id.")
+@option("--slowest", default=3, type=click.IntRange(0), metavar="N", help="How many waterfalls to draw; 3 by default.")
+@option("--jaeger-url", default="", metavar="URL", help="Link the page's traces to this Jaeger.")
+@option("--grafana-url", default="", metavar="URL", help="Or to this Grafana.")
+@_reading
+def report(files: tuple[str, ...], **flags: Any) -> None:
     """What was slow, and why."""
-    settings = _settings(locals())
-    from otelk8s.analysis.findings import Findings
-    from otelk8s.commands import report as work
-    from otelk8s.report.facts import Filters
-    from otelk8s.report.links import trace_link
-    from otelk8s.report.terminal import Terminal
+    from otelk8s.commands.report import Choices, report
 
-    zone, link = config.zone_of(settings.timezone), trace_link(jaeger_url, grafana_url)
-    period = {
-        key: work.read_moment(f"--{key}", text, zone) for key, text in (("since", since), ("until", until)) if text
-    }
-    if len(period) == 2 and period["since"] > period["until"]:
-        raise UsageError("--since is after --until")
-    if html and html.exists() and any(Path(name).exists() and html.samefile(name) for name in files or ()):
-        raise UsageError("--html names the page to write, and this is one of the logs")
-    filters = Filters(work.read_duration("--min-duration", min_duration), resource, audit_id)
-    facts, inputs = work.read_facts(_names(files), settings, Findings(**period), filters)
-    if html:
-        work.write_html(facts, html, link)
-    if json:
-        work.write_json(facts)
-    elif not html:
-        Terminal().report(facts, slowest)
-    inputs.check()
+    report(_names(files), _settings(flags), Choices(**{key: flags[key] for key in Choices.__struct_fields__}))
 
 
-@app.command()
-def serve(
-    config_file: ConfigFile = None,
-    endpoint: Endpoint = None,
-    protocol: ProtocolFlag = None,
-    signals: Signals = None,
-    forward: Annotated[str | None, _listen("Where Forward comes in", 24224)] = None,
-    otlp_grpc: Annotated[str | None, _listen("Where OTLP over gRPC comes in", 14317)] = None,
-    otlp_http: Annotated[str | None, _listen("Where OTLP over HTTP comes in", 14318)] = None,
-    admin: Annotated[str | None, _listen("Health, metrics and the status page", 9464)] = None,
-    include: Annotated[
-        list[str] | None, Option(metavar="NAMESPACE/CONTAINER", help="Globs to process. Repeatable.")
-    ] = None,
-    state_dir: StateDir = None,
-    queue: Annotated[QueueKind | None, Option(help="disk by default.")] = None,
-    queue_max_bytes: Annotated[int | None, Option(metavar="BYTES", help="1 GiB by default.")] = None,
-    console: Annotated[bool, Option("--console", help="Draw each trace as a waterfall.")] = False,
-    cluster: Cluster = None,
-    node: Node = None,
-    service: Service = None,
-    timezone: Timezone = None,
-    year: Year = None,
-    steps: StepsFlag = None,
-    redact: Redact = None,
-) -> None:
+@app.command(short_help="The long-running processor.")
+@_together(_backend, _signals)
+@_listener("--forward", "Where Forward comes in", 24224)
+@_listener("--otlp-grpc", "Where OTLP over gRPC comes in", 14317)
+@_listener("--otlp-http", "Where OTLP over HTTP comes in", 14318)
+@_listener("--admin", "Health, metrics and the status page", 9464)
+@option("--include", multiple=True, metavar="NAMESPACE/CONTAINER", help="Globs of the sources to process. Repeatable.")
+@_state
+@option("--queue", type=Choice(["disk", "memory"]), help="disk by default.")
+@option("--queue-max-bytes", type=int, metavar="BYTES", help="1 GiB by default.")
+@option("--console", is_flag=True, help="Draw each trace as a waterfall.")
+@_together(_reading, _steps)
+def serve(**flags: Any) -> None:
     """Take records by Forward, OTLP or Kafka, and export spans and logs."""
-    settings = _settings(locals())
     from otelk8s.commands.serve import serve
 
-    serve(settings)
+    serve(_settings(flags))
 
 
-@app.command()
-def demo(endpoint: Endpoint = None, protocol: ProtocolFlag = None, signals: Signals = None, html: Html = None) -> None:
-    """The whole path on a bundled log of a real kube-apiserver under injected faults."""
-    settings = _settings({**locals(), "cluster": "otelk8s-demo", "node": "control-plane-1"})
+@app.command(short_help="The whole path on a bundled sample.")
+@_together(_backend, _signals, _html)
+def demo(html: Path | None, **flags: Any) -> None:
+    """Report on a bundled log of a real kube-apiserver under injected faults, or send it to --endpoint."""
     from otelk8s.commands.demo import demo
 
-    with resources.as_file(resources.files("otelk8s") / "sample" / "kube-apiserver.log") as sample:
-        demo(str(sample), settings, html, send=bool(endpoint))
+    demo(_settings(flags | {"cluster": "otelk8s-demo", "node": "control-plane-1"}), html, send=bool(flags["endpoint"]))
 
 
 @app.command()
-def validate(file: Annotated[Path, Argument(metavar="FILE", help="A config file for serve.")]) -> None:
+@click.argument("file", type=_FILE)
+def validate(file: Path) -> None:
     """Check a config file."""
     from otelk8s.gateway.checks import check
 
@@ -220,14 +159,12 @@ def validate(file: Annotated[Path, Argument(metavar="FILE", help="A config file 
 
 
 @app.command()
-def resend(
-    config_file: ConfigFile = None, endpoint: Endpoint = None, protocol: ProtocolFlag = None, state_dir: StateDir = None
-) -> None:
+@_together(_backend, _state)
+def resend(**flags: Any) -> None:
     """Send again what a backend refused. It is safe beside a running serve."""
-    settings = _settings(locals())
     from otelk8s.commands.resend import resend
 
-    resend(settings, to_one_endpoint=bool(endpoint))
+    resend(_settings(flags), to_one_endpoint=bool(flags["endpoint"]))
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """`otelk8s demo`: the bundled sample, to a backend or to the terminal."""
 
+from importlib import resources
 from pathlib import Path
 
 from otelk8s.analysis.findings import Findings
@@ -12,7 +13,8 @@ from otelk8s.report.terminal import Terminal
 _WATERFALLS = 3
 
 
-def demo(sample: str, settings: Settings, html: Path | None, *, send: bool) -> None:
+def demo(settings: Settings, html: Path | None, *, send: bool) -> None:
+    sample = str(resources.files("otelk8s") / "sample" / "kube-apiserver.log")
     if send:
         convert([sample], settings, shift_to_now=True)
     facts, _ = read_facts([sample], settings, Findings(), Filters())

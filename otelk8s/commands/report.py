@@ -12,18 +12,59 @@ import msgspec
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
+from otelk8s import config
 from otelk8s.analysis.findings import Findings
 from otelk8s.commands import Failed
 from otelk8s.commands.inputs import Inputs
 from otelk8s.model.events import log
 from otelk8s.model.limits import MIB
 from otelk8s.model.settings import Settings, UsageError
-from otelk8s.model.timestamps import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
+from otelk8s.model.timestamps import DAY, HOUR, LAST_INSTANT, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from otelk8s.report.facts import Facts, Filters, gather, request_json, summary_json
+from otelk8s.report.links import trace_link
+from otelk8s.report.terminal import Terminal
 
 _BIG_INPUT = 20 * MIB
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d)")
 _UNITS = {"ms": MILLISECOND, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+
+
+class Choices(msgspec.Struct, frozen=True):
+    """The command's own flags, as they were typed."""
+
+    html: Path | None
+    as_json: bool
+    since: str
+    until: str
+    min_duration: str
+    resource: str
+    audit_id: str
+    slowest: int
+    jaeger_url: str
+    grafana_url: str
+
+
+def report(names: Sequence[str], settings: Settings, choices: Choices) -> None:
+    zone, link, html = (
+        config.zone_of(settings.timezone),
+        trace_link(choices.jaeger_url, choices.grafana_url),
+        choices.html,
+    )
+    since = read_moment("--since", choices.since, zone) if choices.since else 0
+    until = read_moment("--until", choices.until, zone) if choices.until else LAST_INSTANT
+    if since > until:
+        raise UsageError("--since is after --until")
+    if html and html.exists() and any(Path(name).exists() and html.samefile(name) for name in names):
+        raise UsageError("--html names the page to write, and this is one of the logs")
+    filters = Filters(read_duration("--min-duration", choices.min_duration), choices.resource, choices.audit_id)
+    facts, inputs = read_facts(names, settings, Findings(since, until), filters)
+    if html:
+        write_html(facts, html, link)
+    if choices.as_json:
+        write_json(facts)
+    elif not html:
+        Terminal().report(facts, choices.slowest)
+    inputs.check()
 
 
 def read_duration(flag: str, text: str) -> int:

@@ -71,10 +71,9 @@ class Metrics:
         if data is None:
             return b""
         own = data.resource_metrics[0]
-        histogram = sdk.ScopeMetrics(
-            InstrumentationScope(SCOPE), [self._histogram()] if self._watch.durations else [], ""
-        )
-        whole = sdk.ResourceMetrics(own.resource, [*own.scope_metrics, histogram], "")
+        metrics = [metric for scope in own.scope_metrics for metric in scope.metrics]
+        metrics += [self._histogram()] if self._watch.durations else []
+        whole = sdk.ResourceMetrics(own.resource, [sdk.ScopeMetrics(InstrumentationScope(SCOPE), metrics, "")], "")
         return encode_metrics(sdk.MetricsData([whole])).SerializeToString()
 
     def _histogram(self) -> sdk.Metric:

@@ -146,6 +146,8 @@ class Assembler:
         state = self._states[key]
         if state.partial and state.partial_since + self._reading.hold_seconds <= now:
             self._touched[state.source] = state
+            if not self._reading.ordered:
+                self._reader.open_chunk(state, self._now)
             self._unwrapper.flush_partial(state.source)
             for source, touched in self._touched.items():
                 if not self._reading.ordered:

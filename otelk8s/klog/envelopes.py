@@ -51,6 +51,7 @@ _SHIPPER_KEYS = frozenset(
         "ingestionTime",
         "@logStream",
         "@ptr",
+        "@message",
         "resourceId",
         "_ResourceId",
     }

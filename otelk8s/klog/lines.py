@@ -28,6 +28,7 @@ class Line(msgspec.Struct, omit_defaults=True, gc=False):
     prefix: str = ""  # taken off to read the line, and put back if the line turns out not to be klog
     parsed: Parsed | None = None
     run: int = 0
+    unknown: str = ""  # a prefix that no layer knows, and that is kept as an attribute
 
 
 class Draft(msgspec.Struct, omit_defaults=True):

@@ -13,7 +13,7 @@ from otelk8s.model.timestamps import ISO_TIME, parse_instant
 
 _LEAD = r"[ >]{0,16}"  # an indented or quoted paste
 _LEVEL = r"(?:DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|CRITICAL|DEFAULT)"
-_PROGRAM = r"([\w.@/-]{1,100})(?:\[\d+\])?: ?"
+_PROGRAM = r"(?!Trace\[)([\w.@/-]{1,100})(?:\[\d+\])?: ?"
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 
 CRI = re.compile(rf"{_LEAD}({ISO_TIME}) (stdout|stderr) ([FP])(?::\S*)?(?: |$)", re.ASCII)
@@ -57,11 +57,13 @@ def _layer(
 
 
 _MARK_FOLLOWS = r"(?=[IWEF]\d{4} \d\d:|Trace\[\d)"
+# After a bare timestamp, any two words and a colon could be a line's own text.
+_SURE_PROGRAM = rf"(?=\S+\[\d+\]:|\S+: {_MARK_FOLLOWS}){_PROGRAM}"
 STERN = _layer(
     rf"(?:({_NAME}) )?([a-z0-9.]+-[a-z0-9.-]{{1,252}}) ({_NAME}) (?={_MARK_FOLLOWS}|{ISO_TIME} |\{{\")", _pod
 )
 LAYERS = (
-    _layer(rf"({ISO_TIME}) (?![IWEF]\d{{4}} |{_LEVEL} )([\w.-]{{1,253}}) {_PROGRAM}", _program, stamped=True),
+    _layer(rf"({ISO_TIME}) (?![IWEF]\d{{4}} |{_LEVEL} )([\w.-]{{1,253}}) {_SURE_PROGRAM}", _program, stamped=True),
     _layer(rf"<\d{{1,3}}>1 ({ISO_TIME}) (\S+) (\S+) \S+ \S+ (?:-|\[[^\]]*\]) ", _program, stamped=True),
     _layer(rf"(?:{_LEVEL}\s)?({ISO_TIME})(?:[ \t]|$)", stamped=True),
     _layer(rf"(?:<\d{{1,3}}>)?[A-Z][a-z]{{2}} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)? ([\w.-]{{1,253}}) {_PROGRAM}", _program),

@@ -66,7 +66,7 @@ class LineReader:
         prefix = "" if line.parsed else prefixes.unknown_prefix(without_colour(line.text))
         if prefix and not (current and current.kind == "record" and own.startswith("\t") and not current.prefix):
             line.text, line.stamp = line.text[len(prefix) :], line.stamp or prefixes.instant_in(prefix)
-            line.prefix += prefix
+            line.prefix, line.unknown = line.prefix + prefix, prefix.strip(" >\t")
             self._start(state, line, prefix, now)
         elif _PANIC.match(own) and not (current and current.lines and _PANIC.match(current.lines[0].text)):
             self.finish(state)

@@ -51,6 +51,9 @@ class RecordMaker:
             record = Record(state.source, time, parsed.severity, parsed.site, text, text, origin, attributes)
         else:
             record = Record(state.source, time, "", "", text, text, origin)
+        if first.unknown:
+            prefix = self.redactor.text(first.unknown) if self.redactor else first.unknown
+            record.attributes = (record.attributes or {}) | {"klog.prefix": prefix}
         if len(lines) > 1:
             record.joined = [line.origin for line in lines]
             self._tally.joined += len(lines) - 1
@@ -111,6 +114,10 @@ class RecordMaker:
             anchor = head.local_start - offset
             if logged and head.offset is None and head.total is not None:
                 change = clock_change(logged - anchor - head.total)
+                if change < 0 and clock.offset is None:  # it ended in the second run of a repeated hour
+                    clock.last, clock.known = logged - change, "?"
+                    logged, offset = self.time_of(state, record.text, stamp), clock.minute_offset
+                    anchor = head.local_start - offset
                 anchor, offset = anchor + change, offset - change
         else:
             anchor = logged or stamp or near or clock.first or self._undated()

@@ -64,7 +64,7 @@ _KUBERNETES_KEYS = {
     "pod_ip": "k8s.pod.ip",
     "docker_id": "container.id",
 }
-_CONTAINER_LOG = re.compile(r"(?:^|/|containers\.)([a-z0-9][a-z0-9.-]*)_([a-z0-9-]+)_([a-z0-9-]+)-[0-9a-f]{64}\.log$")
+_CONTAINER_LOG = re.compile(r"([a-z0-9][a-z0-9.-]*)_([a-z0-9-]+)_([a-z0-9-]+)-[0-9a-f]{64}\.log$")
 _POD_LOG = re.compile(r"pods[/.]([a-z0-9-]+)_([a-z0-9.-]+)_([0-9a-f-]+)[/.]([a-z0-9-]+)[/.]\d+\.log")
 _EKS_GROUP = re.compile(r"/aws/eks/([^/]+)/cluster")
 _EKS_STREAM = re.compile(r"(.+)-[0-9a-f]{32}")
@@ -118,7 +118,7 @@ def path_attributes(path: str) -> dict[str, Any]:
     if match := _POD_LOG.search(path):
         names = ("k8s.namespace.name", "k8s.pod.name", "k8s.pod.uid", "k8s.container.name")
         return dict(zip(names, match.groups(), strict=True))
-    if match := _CONTAINER_LOG.search(path):
+    if match := _CONTAINER_LOG.match(path.rpartition("/")[2].rpartition("containers.")[2]):
         return dict(zip(("k8s.pod.name", "k8s.namespace.name", "k8s.container.name"), match.groups(), strict=True))
     return {}
 

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from otelk8s.model.limits import NESTING, Refused
-from otelk8s.model.records import SCOPE, Chunk, Origin
+from otelk8s.model.records import SCOPE, Chunk, Origin, Run
 from otelk8s.model.sources import Source, describe, pack_attributes, resource_source
 from otelk8s.model.timestamps import LAST_INSTANT, parse_instant
 from otelk8s.receivers import otlp_schema as schema
@@ -42,8 +42,13 @@ def read_protobuf(body: bytes, peer: str, line_keys: tuple[str, ...], *, fast: b
 
 def _chunk(runs: Runs, looped: int, peer: str) -> Chunk:
     found = runs.finish()
-    sourceless = any(run.source.name == peer and not (run.source.pod or run.source.service) for run in found)
+    sourceless = any(_names_no_source(run, peer) for run in found)
     return Chunk(found, looped=looped, sourceless=sourceless)
+
+
+def _names_no_source(run: Run, peer: str) -> bool:
+    """A cloud's JSON names its source inside the text."""
+    return run.source.name == peer and not (run.source.pod or run.source.service or run.texts[0].startswith("{"))
 
 
 def _resource(peer: str, packed: bytes) -> Source:

@@ -1,0 +1,77 @@
+"""Input past each limit, for the receiver's own port. Each case returns once it has been refused."""
+
+import contextlib
+import gzip
+import json
+from functools import cache
+
+import grpc
+import msgpack
+
+from otelk8s.receivers.compression import zstd
+from tests.support import senders
+
+MIB = 1024 * 1024
+_AS_JSON = {"Content-Type": "application/json"}
+
+
+@cache
+def bomb(compress):
+    """A gigabyte of zeros."""
+    return compress(bytes(64 * MIB)) * 16
+
+
+@cache
+def gzip_bomb():
+    return gzip.compress(bytes(256 * MIB), 1)
+
+
+def _forward(data):
+    def refused(serve):
+        with senders.connect(serve.forward) as connection:
+            with contextlib.suppress(ConnectionError):
+                connection.sendall(data())
+            return senders.answer(connection) is None
+
+    return refused
+
+
+def _http(status, body, headers=None):
+    return lambda serve: senders.post(serve.http, body(), headers).status == status
+
+
+def _grpc(code, body):
+    return lambda serve: senders.export(serve.grpc, body()) == code
+
+
+def _packed(data, compression):
+    return msgpack.packb(["t", data, {"compressed": compression, "chunk": "a"}])
+
+
+def _nested_json(depth):
+    value = '{"arrayValue":{"values":[' * depth + "]}}" * depth
+    return json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": "@"}]}]}]}).replace('"@"', value)
+
+
+_RECORD = b"\x92\xa1t\x91\x92\x01\x82\xa3log\xa1a\xa1b"
+_TOO_LARGE = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+# By name: the limit that the refusal must name, and the case.
+CASES = {
+    "forward, 4 GB of entries promised": ("message_bytes", _forward(lambda: b"\x92\xa1t\xc6\xff\xff\xff\xff")),
+    "forward, 4 billion entries promised": ("message_bytes", _forward(lambda: b"\x92\xa1t\xdd\xff\xff\xff\xff")),
+    "forward, a 4 GB value promised": ("message_bytes", _forward(lambda: _RECORD + b"\xdb\xff\xff\xff\xf0abc")),
+    "forward, 40 MB sent": ("message_bytes", _forward(lambda: msgpack.packb(["t", bytes(40 * MIB)]))),
+    "forward, gzip bomb": ("decompressed_bytes", _forward(lambda: _packed(gzip_bomb(), "gzip"))),
+    "forward, zstd bomb": ("decompressed_bytes", _forward(lambda: _packed(bomb(zstd.compress), "zstd"))),
+    "forward, 200 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 200 + b"\x01")),
+    "forward, 100,000 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 100_000 + b"\x01")),
+    "forward, not msgpack": ("malformed", _forward(lambda: b"GET / HTTP/1.1\r\n\r\n")),
+    "http, 4 GB promised": ("message_bytes", _http(413, bytes, {"Content-Length": str(2**32)})),
+    "http, gzip bomb": ("decompressed_bytes", _http(413, gzip_bomb, {"Content-Encoding": "gzip"})),
+    "http, 200 levels": ("nesting", _http(400, lambda: _nested_json(200), _AS_JSON)),
+    "http, 100,000 levels": ("nesting", _http(400, lambda: _nested_json(100_000), _AS_JSON)),
+    "http, not protobuf": ("malformed", _http(400, lambda: b"\xff\xff")),
+    "grpc, 20 MB sent": ("message_bytes", _grpc(_TOO_LARGE, lambda: bytes(20 * MIB))),
+    "grpc, gzip bomb": ("decompressed_bytes", _grpc(_TOO_LARGE, gzip_bomb)),
+}

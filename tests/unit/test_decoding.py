@@ -1,0 +1,202 @@
+"""Forward, OTLP and Kafka messages to runs of lines, with no sockets."""
+
+import gzip
+import json
+
+import msgpack
+import pytest
+from google.protobuf import json_format
+from hypothesis import given
+from hypothesis import strategies as st
+
+from otelk8s.enrich.resources import Defaults, Enricher
+from otelk8s.gateway.offsets import SafeOffset
+from otelk8s.model.limits import Limits, Refused
+from otelk8s.model.records import Origin, Record
+from otelk8s.model.sources import Source, named_source, resource_attributes, unpack_attributes
+from otelk8s.receivers import forward_entries, otlp_logs
+from otelk8s.receivers.compression import zstd
+from otelk8s.receivers.forward_frames import Framer, read_message
+from otelk8s.receivers.kafka_messages import read_messages
+from tests.support import logs, senders
+from tests.support.otlp import REQUESTS
+
+KEYS = ("log", "message")
+STAMPED = list(logs.with_stamps(logs.LOG))
+ENTRIES = senders.entries(STAMPED)
+PACKED = b"".join(map(msgpack.packb, ENTRIES))
+
+
+def lines_of(runs):
+    return sorted(
+        ((run.stamps[at], text, run.source, run.origins[at]) for run in runs for at, text in enumerate(run.texts)),
+        key=repr,
+    )
+
+
+def read(stream, step=10**9):
+    framer, runs = Framer(Limits().message_bytes), []
+    for start in range(0, len(stream), step):
+        framer.feed(stream[start : start + step])
+        while frame := framer.next_frame():
+            if (message := read_message(frame, Limits())) and message.is_logs:
+                runs += forward_entries.read_chunk(message, KEYS).runs
+        framer.check_lengths()
+    return lines_of(runs)
+
+
+MODES = {
+    "forward": [["t", ENTRIES]],
+    "no metadata": [["t", [[time, record] for (time, _), record in ENTRIES], {}]],
+    "whole seconds": [["t", [[1, record] for _, record in ENTRIES], None]],
+    "message": [["t", time, record] for (time, _), record in ENTRIES],
+    "message, float time": [["t", 1.5, record, {"size": 1}] for _, record in ENTRIES],
+    "message, nested time": [["t", time, record] for time, record in ENTRIES],
+    "packed": [["t", PACKED]],
+    "gzip, two members": [["t", gzip.compress(PACKED[:999]) + gzip.compress(PACKED[999:]), {"compressed": "gzip"}]],
+    "zstd": [["t", zstd.compress(PACKED), {"compressed": "zstd"}]],
+    "bin under message": [
+        ["t", [[t, {"message": r["log"].encode()} | {k: v for k, v in r.items() if k != "log"}] for t, r in ENTRIES]]
+    ],
+    "heartbeats and metrics": [None, ["m", b"\x81\xa1a\x01", {"fluent_signal": 1}], ["t", ENTRIES], None],
+}
+
+
+@pytest.mark.parametrize("step", [1, 10**9], ids=["a byte at a time", "whole"])
+@pytest.mark.parametrize("mode", MODES)
+def test_every_forward_mode(mode, step):
+    lines = read(b"".join(map(msgpack.packb, MODES[mode])), step)
+    assert [line[:2] for line in lines] == STAMPED
+    assert {(line[2].node, line[2].pod, line[2].version, line[2].stream) for line in lines} == {
+        ("node-1", "kube-apiserver-node-1", "v1.28.13", "stderr")
+    }
+
+
+def test_group_markers_give_the_resource_and_are_no_records():
+    start = [
+        [msgpack.ExtType(0, b"\xff" * 4 + bytes(4)), {}],
+        {"resource": {"attributes": {"k8s.cluster.name": "prod"}}},
+    ]
+    lines = read(msgpack.packb(["t", [start, ENTRIES[0], [[-2, {}], {}], ENTRIES[1]]]))
+    assert [line[2].cluster for line in lines] == ["prod", ""]
+
+
+def test_one_bad_byte_costs_no_record():
+    forward = msgpack.packb(["t", ENTRIES]).replace(b"allocated", b"alloc\xffted")
+    otlp = senders.otlp_request(STAMPED).replace(b"allocated", b"alloc\xffted")
+    for lines in (read(forward), lines_of(otlp_logs.read_protobuf(otlp, "peer", KEYS).runs)):
+        assert [line[1] for line in lines] == [line.replace("allocated", "alloc\ufffdted") for line in logs.LOG]
+
+
+@pytest.mark.parametrize(
+    "message", [[1, []], ["t"], ["t", 5], ["t", [5]], ["t", [[1, "text"]]], ["t", b"\x92\x01"], {"a": 1}]
+)
+def test_what_is_not_forward_is_refused(message):
+    with pytest.raises(Refused, match="not the Forward protocol"):
+        read(msgpack.packb(message))
+
+
+_VALUES = st.sampled_from(
+    ["a", "stderr", 1, None, b"\xff", [1], {"x": 2**64 - 1}, senders.kubernetes(), senders.kubernetes("node-2")]
+)
+_TIMES = st.sampled_from([logs.rfc3339(instant) for instant, _ in STAMPED] + ["yesterday"])
+_KEYS = st.lists(
+    st.sampled_from(["stream", "_p", "kubernetes", "k8s.cluster.name", "other", "message", "time"]), unique=True
+)
+
+
+@st.composite
+def alike_records(draw):
+    keys = draw(_KEYS)
+    return [{"log": line} | {key: draw(_TIMES if key == "time" else _VALUES) for key in keys} for line in logs.LOG[:4]]
+
+
+@given(alike_records(), st.booleans())
+def test_the_fast_forward_path_equals_the_plain_one(records, nested):
+    entries = [
+        [[senders.event_time(at), {}] if nested else 7, record]
+        for (at, _), record in zip(STAMPED, records, strict=False)
+    ]
+    message = read_message(bytearray(msgpack.packb(["t", entries])), Limits())
+    fast = forward_entries.read_fast(message, KEYS)
+    assert fast is not None or any(record.get("time") == "yesterday" for record in records)
+    assert fast is None or lines_of(fast) == lines_of(
+        forward_entries.read_plainly(message, KEYS, keep_entries=False).runs
+    )
+
+
+@given(alike_records())
+def test_the_fast_otlp_path_and_json_equal_the_plain_one(records):
+    attributes = {
+        each["log"]: {k: v for k, v in reversed(each.items()) if k != "log" and v not in (None, {"x": 2**64 - 1})}
+        for each in records
+    }
+    body = senders.otlp_request(STAMPED[:4], {"host.name": "h"}, lambda _, line: attributes[line])
+    as_json = json_format.MessageToJson(REQUESTS["logs"].FromString(body)).encode()
+    plain = lines_of(otlp_logs.read_protobuf(body, "peer", KEYS, fast=False).runs)
+    assert lines_of(otlp_logs.read_protobuf(body, "peer", KEYS).runs) == plain
+    assert lines_of(otlp_logs.read_json(as_json, "peer", KEYS).runs) == plain
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        f"kube.var.log.containers.api-1.example_kube-system_kube-apiserver-{'a' * 64}.log",
+        f"/var/log/containers/api-1.example_kube-system_kube-apiserver-{'a' * 64}.log",
+        "/var/log/pods/kube-system_api-1.example_0f1e/kube-apiserver/3.log.20250314-0926.gz",
+    ],
+)
+def test_a_tag_or_path_names_the_pod(name):
+    source = named_source(name)
+    assert (source.namespace, source.pod, source.container) == ("kube-system", "api-1.example", "kube-apiserver")
+
+
+class Directory:
+    generation = 0
+
+    def attributes_of(self, source):
+        return {"k8s.cluster.uid": "uid", "k8s.node.name": "looked-up", "service.version": "v1"}
+
+
+def test_the_record_beats_a_look_up_which_beats_a_default_and_none_crosses_clusters():
+    enricher = Enricher(Defaults({"k8s.cluster.name": "home", "k8s.node.name": "default", "team": "a"}), Directory())
+    assert resource_attributes(enricher.enrich(Source(container="api", version="v2"))) == {
+        "service.name": "api",
+        "service.version": "v2",
+        "k8s.container.name": "api",
+        "k8s.cluster.name": "home",
+        "k8s.cluster.uid": "uid",
+        "k8s.node.name": "looked-up",
+        "team": "a",
+    }
+    away = resource_attributes(enricher.enrich(Source(cluster="away")))
+    assert away == {"service.name": "unknown_service", "k8s.cluster.name": "away", "team": "a"}
+
+
+def test_kafka_messages_of_every_format():
+    record = {"@timestamp": 1741944414.5, "log": "from Fluent Bit", "extra": 1}
+    values = [
+        json.dumps(record).encode(),
+        msgpack.packb(record),
+        senders.otlp_request([(5, "from a Collector")]),
+        b"\xffraw",
+    ]
+    chunk = read_messages([(offset, "key", value) for offset, value in enumerate(values)], KEYS)
+    lines = sorted(lines_of(chunk.runs), key=lambda line: line[3].offset)
+    assert [line[:2] for line in lines] == [(1741944414500000000, record["log"])] * 2 + [
+        (5, "from a Collector"),
+        (0, "\ufffdraw"),
+    ]
+    assert unpack_attributes(lines[0][3].attributes) == {"extra": 1}
+
+
+def test_a_kafka_offset_is_inside_no_block():
+    def record(*offsets):
+        return Record(Source(), 0, "", "", "", "", joined=[Origin(offset=offset) for offset in offsets])
+
+    safe = SafeOffset()
+    safe.next = 20
+    safe.made([record(1, 2), record(3, 6), record(5, 9), record(12, 13)])
+    assert safe.before([Origin(offset=8)]) == 3
+    assert safe.before([Origin(offset=10)]) == 10
+    assert safe.before([]) == 20

@@ -1,0 +1,43 @@
+"""`import otelk8s`."""
+
+import pytest
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+import otelk8s
+from tests.support import SAMPLE, logs
+from tests.support.otlp import Output
+from tests.support.reading import convert
+
+
+def test_public_names():
+    """Adding to the library is a decision, so it changes this list."""
+    assert otelk8s.__all__ == ["Block", "Record", "Step", "Trace", "export_spans", "parse"]
+
+
+@pytest.mark.parametrize(
+    "log", ["\n".join(logs.LOG), "\n".join(logs.LOG).encode(), logs.LOG, [line + "\n" for line in logs.LOG]]
+)
+def test_parse_takes_text_bytes_or_lines(log):
+    _, record, _ = otelk8s.parse(log)
+    assert (record.block.cause, record.block.root.name, record.block.trace_id.hex()) == (
+        "etcd",
+        "Update",
+        logs.AUDIT_ID.replace("-", ""),
+    )
+
+
+def test_the_sdks_encoder_makes_the_same_spans_as_ours():
+    exporter, output = InMemorySpanExporter(), Output()
+    with SAMPLE.open("rb") as log:
+        count = otelk8s.export_spans(otelk8s.parse(log), exporter)
+    output.add_request(encode_spans(exporter.get_finished_spans()))
+    assert output.spans == convert(SAMPLE.read_bytes()).spans
+    assert count == len(output.spans) > 50
+
+
+def test_an_exporter_that_fails_is_an_error():
+    exporter = InMemorySpanExporter()
+    exporter.shutdown()
+    with pytest.raises(RuntimeError, match="exporter failed"):
+        otelk8s.export_spans(otelk8s.parse(logs.LOG), exporter)
