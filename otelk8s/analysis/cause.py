@@ -7,6 +7,8 @@ from otelk8s.model.timestamps import SECOND
 
 CAUSES = ("webhook", "kms", "etcd", "cache", "client", "serialization", "response")  # an earlier one wins an overlap
 
+_ONLY_BY_STEPS = frozenset({"Get", "List", "Create", "Update", "Patch", "Delete", "GuaranteedUpdate etcd3"})
+
 Interval = tuple[int, int, str, str]  # start, end, cause, what shows it
 
 
@@ -20,7 +22,7 @@ def find_cause(block: Block) -> None:
         return
     if len(intervals) == 1:
         start, end, cause, detail = intervals[0]
-        explained = min(end, root.end) - max(start, root.start)
+        explained = (end if end < root.end else root.end) - (start if start > root.start else root.start)
     else:
         cause, detail, explained = _largest_share(intervals, root)
     if 2 * explained >= root.end - root.start and explained > 0:
@@ -28,7 +30,7 @@ def find_cause(block: Block) -> None:
 
 
 def _collect(trace: Trace, intervals: list[Interval], dialect: str) -> None:
-    if cause := _cause_of_whole(trace):
+    if trace.name not in _ONLY_BY_STEPS and (cause := _cause_of_whole(trace)):
         intervals.append((trace.start, trace.end, cause, trace.fields.get("webhook") or trace.name))
         if cause in ("webhook", "kms"):
             return
@@ -61,6 +63,8 @@ def _cause_of_step(step: Step, trace: Trace, dialect: str) -> str:
     meaning = STEPS.get(step.name)
     if meaning is None:
         return ""
+    if meaning.cause == "etcd" and meaning.only == "any":
+        return "etcd"
     if not meaning.cause or meaning.only not in ("any", dialect):
         return _cause_in_error(error_of(step)) if step.fields else ""
     if meaning.only == "flat" and not trace.name:

@@ -12,9 +12,10 @@ _NEIGHBOURS = 200  # keeps a block of thousands of webhook calls linear
 def correct_ends(parent: Trace) -> None:
     for index, child in enumerate(parent.items):
         if isinstance(child, Trace):
-            child.start = min(max(child.start, parent.start), parent.end)
-            latest = min(child.end, parent.end)
-            child.end = max(child.start, min(_real_end(child, parent, index), latest))
+            if not parent.start <= child.start <= parent.end:
+                child.start = min(max(child.start, parent.start), parent.end)
+            end = min(_real_end(child, parent, index), child.end, parent.end)
+            child.end = end if end > child.start else child.start
             correct_ends(child)
 
 

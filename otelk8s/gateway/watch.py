@@ -29,6 +29,7 @@ _MOST_WEBHOOKS = 200
 _LONGEST_KEPT = 8192
 _SEVERITIES = {"D": "debug", "I": "info", "W": "warn", "E": "error", "F": "fatal", "": "none"}
 _LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
+_OPENINGS = frozenset(opening[:5] for opening in OPENINGS)
 _severity_of = attrgetter("severity")
 
 
@@ -83,7 +84,7 @@ class Watch:
                 if record.block:
                     blocks, incomplete = blocks + 1, incomplete + (not record.block.complete)
                     self._saw_block(source, record, record.block)
-                elif record.severity != "I" or record.message.startswith(OPENINGS):
+                elif record.severity != "I" or record.message[:5] in _OPENINGS:
                     self._saw_notable(seen, record)
             if blocks:
                 seen.block = now
@@ -96,8 +97,11 @@ class Watch:
         root = block.root
         if len(record.text) <= _LONGEST_KEPT * 2:
             self._blocks.append((source, record))
-        if is_request(root):
-            durations = self._series[source.cluster, verb_of(root), resource_of(root)[:200], block.cause]
+        verb, resource = root.fields.get("verb"), root.fields.get("resource")
+        if verb or is_request(root):
+            durations = self._series[
+                source.cluster, verb or verb_of(root), (resource or resource_of(root))[:200], block.cause
+            ]
             seconds = (root.end - root.start) / SECOND
             bucket = bisect_left(BOUNDS, seconds)
             durations.counts[bucket] += 1
@@ -115,6 +119,11 @@ class Watch:
     def _saw_notable(self, seen: Seen, record: Record) -> None:
         message = record.message
         if record.severity in ("", "D"):
+            return
+        if message[:5] not in _OPENINGS and len(record.text) <= _LONGEST_KEPT:
+            self._notable.append((seen.source, record))
+            return
+        if record.severity == "I" and not message.startswith(OPENINGS):
             return
         if message.startswith("FLAG: --v=") and (digits := message[10:].strip('"')).isascii() and digits.isdigit():
             seen.verbosity = int(digits[:3])

@@ -1,17 +1,25 @@
 """The usual lines, read with no drafts or fragments. A property test holds it equal to the line reader."""
 
+import re
 from collections.abc import Callable
 
 from otelk8s.klog.clock import nanoseconds
-from otelk8s.klog.flattened import may_be_flattened, split_flattened
+from otelk8s.klog.fast_blocks import read_usual_block
+from otelk8s.klog.flattened import split_flattened
 from otelk8s.klog.fragments import remember
 from otelk8s.klog.lines import Draft, SourceState, Tally
 from otelk8s.klog.reader import LineReader
 from otelk8s.klog.records import TELLING, RecordMaker
-from otelk8s.klog.syntax import END, HEADER, PIECE, is_finished
 from otelk8s.klog.values import read_structured
 from otelk8s.model.limits import Limits
 from otelk8s.model.records import Record, Run
+
+# Groups: severity, day and minute, seconds, call site, message.
+_USUAL = re.compile(
+    rf"([IWEF])([0-9]{{4}} [0-9]{{2}}:[0-9]{{2}}):([0-9]{{2}}\.[0-9]{{6}}) ++[0-9]{{1,10}}+ "
+    rf"([\w./-]{{1,200}}+:[0-9]{{1,9}}+)\] (?!{'|'.join(TELLING)})(.*)",
+    re.ASCII | re.DOTALL,
+)
 
 
 class FastReader:
@@ -22,111 +30,80 @@ class FastReader:
         self._finish = reader.finish
         self._limits = limits
         self._tally = tally
-        self._skip_info = skip_info
+        self._skipped = "I" if skip_info else ""
 
     def read(self, state: SourceState, run: Run, joined: str, now: float, slowly: Callable[[int], bool]) -> None:
         """`slowly` reads one line the plain way, and says whether the next may be read here."""
-        texts, origins, clock = run.texts, run.origins, state.clock
-        headers = list(map(HEADER.match, texts))
-        headers.append(None)
-        odd = self._odd_lines(texts, joined)
-        for index in odd:
-            headers[index] = None
-        skip_info, append = self._skip_info, self._maker.out.append
-        index, count, made, skipped = 0, len(texts), 0, 0
-        usable = True
-        while index < count:
-            header = headers[index]
-            if header and usable:
-                if state.current:
+        texts, origins, clock = self._blank_odd_lines(run.texts, joined), run.origins, state.clock
+        headers = list(map(_USUAL.match, texts))
+        following = [*headers[1:], None]
+        append, skipped_severity = self._maker.out.append, self._skipped
+        resume, skipped, last_skipped = 0, 0, -2
+        allowed, usable = True, False  # usable once the draft before it is finished
+        for index, header in enumerate(headers):
+            if index < resume:
+                continue
+            if header and (usable or allowed):
+                if not usable:
                     self._finish(state)
-                severity, seconds, site, message = header.groups()
-                if "Trace[" in message:
-                    if after := self._read_block(state, run, index, message, odd):
-                        index = after
-                        if not headers[index]:
-                            state.current = Draft("closed", [], stamp=run.stamps[index - 1], since=now)
+                    self._tally.marked += 1
+                    usable = True
+                severity, minute, seconds, site, message = header.groups()
+                if following[index]:  # so nothing continues this one
+                    if "]" not in message or _is_one_record(texts[index], message):
+                        if minute != clock.known and not texts[index].startswith(clock.known, 1):
+                            stamp = run.stamps[index]
+                            time = self._maker.time_of(state, texts[index], stamp) or stamp or clock.last
+                        elif severity == skipped_severity:
+                            skipped, last_skipped = skipped + 1, index
+                            continue
+                        else:
+                            time = clock.last = clock.minute + int(float(seconds) * 1e6 + 0.5) * 1000
+                        record = Record(state.source, time, severity, site, message, texts[index], origins[index])
+                        if message[:1] == '"':
+                            record.message, record.attributes = read_structured(message)
+                        append(record)
                         continue
-                elif (
-                    headers[index + 1]
-                    and not message.startswith(TELLING)
-                    and ("] " not in message or len(split_flattened(texts[index])) == 1)
+                elif texts[index].startswith(clock.known, 1) and (
+                    resume := self._read_block(state, run, texts, index, header)
                 ):
-                    text = texts[index]
-                    if not text.startswith(clock.known, 1):
-                        time = self._maker.time_of(state, text, run.stamps[index])
-                        time = time or run.stamps[index] or clock.last
-                    elif skip_info and severity == "I":
-                        skipped += 1
-                        index += 1
-                        continue
-                    else:
-                        time = clock.last = clock.minute + nanoseconds(seconds)
-                    attributes = None
-                    if message.startswith('"'):
-                        message, attributes = read_structured(message)
-                    append(Record(state.source, time, severity, site, message, text, origins[index], attributes))
-                    made += 1
-                    index += 1
+                    if not following[resume - 1]:
+                        state.current = Draft("closed", [], stamp=run.stamps[resume - 1], since=now)
                     continue
-            usable = slowly(index)
-            index += 1
-        self._tally.marked += made + skipped
+            if last_skipped == index - 1 and (before := headers[last_skipped]):
+                clock.last = clock.minute + nanoseconds(before[3])
+            allowed, usable = slowly(index), False
         self._tally.skipped += skipped
 
-    def _odd_lines(self, texts: list[str], joined: str) -> set[int]:
+    def _blank_odd_lines(self, texts: list[str], joined: str) -> list[str]:
         longest = self._limits.line_length
-        if "\n" in joined or "\r" in joined or "\x1b" in joined or max(map(len, texts)) > longest:
-            return {
-                i
-                for i, text in enumerate(texts)
-                if "\n" in text or "\r" in text or "\x1b" in text or len(text) > longest
-            }
-        return set()
+        if "\n" in joined or "\r" in joined or "\x1b" in joined or len(joined) > longest:
+            return [
+                "" if "\n" in text or "\r" in text or "\x1b" in text or len(text) > longest else text for text in texts
+            ]
+        return texts
 
-    def _read_block(self, state: SourceState, run: Run, start: int, message: str, odd: set[int]) -> int:
-        """Read a block that stands whole from `start` on. Returns the position after it, or 0."""
-        mark = PIECE.match(message)
-        if not mark or not message.endswith("):") or not message.startswith('"', mark.end()):
+    def _read_block(self, state: SourceState, run: Run, texts: list[str], start: int, header: re.Match[str]) -> int:
+        """Returns the position after the block, or 0 where it is not a usual one."""
+        severity, _, seconds, site, message = header.groups()
+        clock = state.clock
+        logged = clock.minute + int(float(seconds) * 1e6 + 0.5) * 1000
+        block, after = read_usual_block(message, texts, start + 1, logged, clock.minute_offset, self._limits)
+        if not block or not clock.dated or block.number in state.fragments:
             return 0
-        texts, prefix, width = run.texts, mark[0], mark.end()
-        pieces = [message[width:]]
-        stop = min(len(texts), start + self._limits.record_lines - 1)
-        after = start + 1
-        while after < stop and texts[after].startswith(prefix):
-            piece = texts[after][width:]
-            pieces.append(piece)
-            after += 1
-            if piece.endswith("END"):
-                break
-            if not piece.startswith(("---", " ", '["')) or not is_finished(piece):
-                return 0
-        number = int(mark[1])
-        if len(pieces) < 2 or not END.match(pieces[-1]) or not is_finished(pieces[0]) or number in state.fragments:
-            return 0
-        if may_be_flattened(" ".join(pieces[:-1]).replace(")] ", "")) or (
-            odd and not odd.isdisjoint(range(start, after))
-        ):
-            return 0
-        lines = texts[start:after]
-        text = "\n".join(lines)
-        header = len(lines[0]) - len(message)
-        site = lines[0][: header - 2].rpartition(" ")[2]
-        record = Record(
-            state.source,
-            0,
-            text[0],
-            site,
-            text[header:],
-            text,
-            run.origins[start],
-            None,
-            None,
-            run.origins[start:after],
+        text = "\n".join(texts[start:after])
+        message = text[header.start(5) :]
+        if message.count("] ") != 2 or message.count("Trace[") != after - start:
+            return 0  # beside END's own two, a bracket may close another record's header
+        origins = run.origins[start:after]
+        self._maker.out.append(
+            Record(state.source, logged, severity, site, message, text, origins[0], None, block, origins)
         )
-        self._maker.out.append(record)
-        self._maker.add_block(state, record, number, pieces, run.stamps[start], state.clock.last)
-        remember(state, number, lines[0])
-        self._tally.marked += 1
-        self._tally.joined += len(lines) - 1
+        clock.last = logged
+        remember(state, block.number, texts[start])
+        self._tally.joined += after - start - 1
         return after
+
+
+def _is_one_record(text: str, message: str) -> bool:
+    return "Trace[" not in message and ("] " not in message or len(split_flattened(text)) == 1)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 
 _KEY = re.compile(r",([A-Za-z_][\w.-]{0,63}):", re.ASCII)
 _KNOWN_KEYS = frozenset(
@@ -11,6 +12,14 @@ _KNOWN_KEYS = frozenset(
 )
 # A client or an error writes these, so a comma and a colon in them need not start a field.
 _FREE_TEXT_KEYS = frozenset({"accept", "audit-id", "err", "error", "key", "url", "user-agent"})
+
+
+_VALUE = r"([^,]*+(?:,(?![A-Za-z_][\w.-]{0,63}:)[^,]*+)*+)"
+_MOST_SHAPES = 256
+
+Shape = tuple[Callable[[str], re.Match[str] | None], tuple[str, ...]]
+_SHAPES: dict[tuple[str, ...], Shape] = {}
+_LAST_SHAPES: dict[str, Shape] = {}
 
 
 def read_fields(text: str) -> dict[str, str]:
@@ -26,6 +35,20 @@ def read_fields(text: str) -> dict[str, str]:
     if len(fields) == len(keys) and _KNOWN_KEYS.issuperset(fields):
         return fields
     return _fold_false_keys(keys, values)
+
+
+def read_fields_like_last(name: str, text: str) -> dict[str, str]:
+    """Traces and steps of one name mostly have the same keys, and then one match finds every value."""
+    if (shape := _LAST_SHAPES.get(name)) and (match := shape[0](text)):
+        return dict(zip(shape[1], match.groups()))  # noqa: B905 - one group a key; checking it costs a third more
+    fields = read_fields(text)
+    if _KNOWN_KEYS.issuperset(fields) and len(_LAST_SHAPES) < _MOST_SHAPES:
+        keys = tuple(fields)
+        if keys not in _SHAPES and len(_SHAPES) < _MOST_SHAPES:
+            _SHAPES[keys] = re.compile(",".join(f"{key}:{_VALUE}" for key in keys), re.ASCII).fullmatch, keys
+        if keys in _SHAPES and len(name) < 100:
+            _LAST_SHAPES[name] = _SHAPES[keys]
+    return fields
 
 
 def _fold_false_keys(keys: list[str], values: list[str]) -> dict[str, str]:

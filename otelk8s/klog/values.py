@@ -12,7 +12,11 @@ _WORD = re.compile(r"\S*")
 _BRACKETS = re.compile(rf"[\[\]{{}}]|{QUOTED}")
 _VALUE_END = re.compile(r"\n ?>(?= |$)", re.MULTILINE)
 _VALUE_INDENT = re.compile(r"^(?:\t| {1,8})", re.MULTILINE)
-_SIMPLE_PAIR = re.compile(r' ([^\s="]{1,200})=(?:"([^"\\]*+)"|([^\s"<\[{]++)(?!\S))')
+# The usual values: a quoted string, a flat JSON object, or a word.
+_IN_QUOTES = r'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
+_BARE = r'\{(?:[^{}\[\]"\\\n]++|"[^"\\\n]*+")*+\}|[^\s"<\[{\\]++'
+_USUAL = re.compile(rf'"([^"\\]*+)"(?: [^\s="]{{1,200}}+=(?:"{_IN_QUOTES}"|{_BARE}))*+')
+_USUAL_PAIR = re.compile(rf' ([^="]++)="?+((?<="){_IN_QUOTES}|{_BARE})')
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:
@@ -85,15 +89,11 @@ def read_pairs(text: str, position: int = 0) -> tuple[dict[str, str], str]:
 
 def read_structured(message: str) -> tuple[str, dict[str, str] | None]:
     """The body and attributes of a message that starts with a quote."""
-    # Splitting on the usual pairs leaves nothing between them, unless the message needs more care.
-    parts = _SIMPLE_PAIR.split(message)
-    body = parts[0]
-    if body.find('"', 1) == len(body) - 1 and "\\" not in body and not any(parts[4::4]):
-        pairs = {
-            key: quoted or bare or "" for key, quoted, bare in zip(parts[1::4], parts[2::4], parts[3::4], strict=True)
-        }
-        if len(pairs) == len(parts) // 4:
-            return body[1:-1], pairs or None
+    if usual := _USUAL.fullmatch(message):
+        found = _USUAL_PAIR.findall(message, usual.end(1))
+        pairs = {key: unquote(value) for key, value in found} if "\\" in message else dict(found)
+        if len(pairs) == len(found):
+            return usual[1], pairs or None
     return read_structured_slowly(message)
 
 

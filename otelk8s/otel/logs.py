@@ -14,7 +14,7 @@ _RECORD, _SEVERITY, _SEVERITY_TEXT, _BODY, _ATTRIBUTE = b"\x12", b"\x10", b"\x1a
 _TRACE_ID, _SPAN_ID = b"\x4a", b"\x52"
 
 _time = Struct("<cQ").pack
-_text = wire.TextAttributes(_ATTRIBUTE).encode
+_HEADS = wire.text_heads(_ATTRIBUTE)
 
 
 def _severity(number: int, text: str) -> bytes:
@@ -47,7 +47,9 @@ _SITE_KEYS = frozenset(conventions.site_attributes("file:1"))
 
 def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[bytes]:
     """One item for each record. All are of one source."""
-    common = (_time(b"\x59", observed) if observed else b"") + (_text("log.iostream", stream) if stream else b"")
+    common = (_time(b"\x59", observed) if observed else b"") + (
+        wire.attribute(_ATTRIBUTE, "log.iostream", stream) if stream else b""
+    )
     out = []
     shipped_as, shipped, shipped_keys = b"", b"", frozenset[str]()
     for record in records:
@@ -56,7 +58,12 @@ def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[b
         if origin is not None:
             if origin.attributes != shipped_as:
                 shipped_as, (shipped, shipped_keys) = origin.attributes, _shipped(origin.attributes)
-            if not record.site or origin.trace_id or not shipped_keys.isdisjoint(_SITE_KEYS.union(attributes or ())):
+            if (
+                not record.site
+                or origin.trace_id
+                or not shipped_keys.isdisjoint(_SITE_KEYS)
+                or (attributes and not shipped_keys.isdisjoint(attributes))
+            ):
                 out.append(_merged(record, origin, common))
                 continue
             extra = shipped
@@ -65,7 +72,11 @@ def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[b
                 out.append(_merged(record, origin or Origin(), common))
                 continue
             for key, value in attributes.items():
-                extra += _text(key, value) if type(value) is str else wire.attribute(_ATTRIBUTE, key, value)
+                if type(value) is str:
+                    data = value.encode()
+                    extra += _HEADS[key, len(data)] + data
+                else:
+                    extra += wire.attribute(_ATTRIBUTE, key, value)
         if record.block is not None:
             extra += b"\x4a\x10" + record.block.trace_id + b"\x52\x08" + record.block.span_id
         body = record.message.encode()

@@ -17,7 +17,10 @@ _STATUS_MESSAGE, _STATUS_ERROR = b"\x12", b"\x18\x02"
 # Tags and lengths stand between the values: trace id, span id, start, end.
 _ids_and_times = Struct("<2s16s2s8scQcQ").pack
 _event_time = Struct("<cQ").pack
-_text = wire.TextAttributes(_ATTRIBUTE).encode
+_HEADS = wire.text_heads(_ATTRIBUTE)
+_UNIQUE_FIELDS = frozenset({"audit-id", "url", "key", "name", "UID"})
+_MOST_KEPT = 4096
+_LONGEST_KEPT = 1024
 
 
 def _double_head(tag: bytes, key: str) -> bytes:
@@ -31,17 +34,27 @@ _STEP_DURATION = _double_head(_EVENT_ATTRIBUTE, "klog.step.duration_ms")
 _NUMBER_HEADS = {size: wire.attribute(_ATTRIBUTE, "klog.trace.id", 128 ** (size - 1))[:-size] for size in range(1, 10)}
 
 
-def _field(pair: tuple[str, str]) -> bytes:
-    key, text = pair
-    if key in conventions.INTEGER_FIELDS:
-        return wire.attribute(_ATTRIBUTE, key, conventions.field_value(key, text))
-    return _text(key, text)
+class _Fields(dict[tuple[str, str], bytes]):
+    """Encoded fields. Those that differ from one request to the next are not kept."""
 
+    def __init__(self, *, of_requests: bool) -> None:
+        self._of_requests = of_requests
 
-def _request_field(pair: tuple[str, str]) -> bytes:
-    if pair[0] == "audit-id":
-        return _FIELDS[pair]  # a nested trace repeats it
-    return _field(pair) + b"".join([_text(key, text) for key, text in conventions.request_attributes(*pair).items()])
+    def __missing__(self, pair: tuple[str, str]) -> bytes:
+        key, text = pair
+        if key in _UNIQUE_FIELDS:
+            data = text.encode()
+            if key != "url" or not text:
+                return _HEADS[key, len(data)] + data
+            if "?" not in text:
+                return _HEADS["url", len(data)] + data + _HEADS["url.path", len(data)] + data
+        beside = conventions.request_attributes(key, text) if self._of_requests else {}
+        encoded = wire.attributes(_ATTRIBUTE, {key: conventions.field_value(key, text)} | beside)
+        if len(self) > _MOST_KEPT:
+            self.clear()
+        if len(encoded) < _LONGEST_KEPT:
+            self[pair] = encoded
+        return encoded
 
 
 def _step_field(pair: tuple[str, str]) -> bytes:
@@ -72,8 +85,8 @@ def _verdict(key: tuple[bool, str, str]) -> bytes:
     return wire.attributes(_ATTRIBUTE, attributes | ({"otelk8s.cause.detail": detail} if detail else {}))
 
 
-_FIELDS = Memo(_field)
-_REQUEST_FIELDS = Memo(_request_field)
+_FIELDS = _Fields(of_requests=False)
+_REQUEST_FIELDS = _Fields(of_requests=True)
 _STEP_FIELDS = Memo(_step_field)
 _HEADINGS = Memo(_heading_by_key)
 _VERDICTS = Memo(_verdict)
@@ -136,12 +149,13 @@ class SpanEncoder:
             parts += (_EVENT, LENGTHS[len(event)], event)
         if error:
             parts.append(_failure(error))
-        out[place] = field(_SPAN, b"".join(parts))
+        span = b"".join(parts)
+        out[place] = _SPAN + LENGTHS[len(span)] + span
 
 
 def _failure(error: str) -> bytes:
     status = field(_STATUS, field(_STATUS_MESSAGE, error.encode()) + _STATUS_ERROR)
-    return _text("error.type", conventions.error_type(error)) + status
+    return wire.attribute(_ATTRIBUTE, "error.type", conventions.error_type(error)) + status
 
 
 def _step_span(step: Step, parent: Trace, trace_id: bytes, parent_id: bytes, position: int) -> bytes:

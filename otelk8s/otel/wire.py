@@ -14,10 +14,19 @@ from otelk8s.model.memo import Memo
 _DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and a level of a map is three
 _INT64 = range(-(2**63), 2**63)
 
+_FIVE = Struct("5B").pack
 double = Struct("<d").pack
 
 
 def varint(number: int) -> bytes:
+    if 1 << 28 <= number < 1 << 35:  # as most block numbers are
+        return _FIVE(
+            number & 127 | 128,
+            number >> 7 & 127 | 128,
+            number >> 14 & 127 | 128,
+            number >> 21 & 127 | 128,
+            number >> 28,
+        )
     out = bytearray()
     while number > 0x7F:
         out.append(number & 0x7F | 0x80)
@@ -63,18 +72,12 @@ def attributes(tag: bytes, values: Mapping[Any, Any], depth: int = 0) -> bytes:
     return b"".join([attribute(tag, str(key), value, depth) for key, value in values.items()])
 
 
-class TextAttributes:
-    """Encodes string attributes. All that stands before the text depends only on the key and the length."""
+def text_heads(tag: bytes) -> Memo[tuple[str, int], bytes]:
+    """All that stands before a string attribute's bytes, by its key and their length."""
 
-    def __init__(self, tag: bytes) -> None:
-        self._tag = tag
-        self._heads = Memo(self._head)
-
-    def _head(self, shape: tuple[str, int]) -> bytes:
+    def head(shape: tuple[str, int]) -> bytes:
         key, length = shape
-        whole = attribute(self._tag, key, "." * length)
+        whole = attribute(tag, key, "." * length)
         return whole[: len(whole) - length]
 
-    def encode(self, key: str, text: str) -> bytes:
-        data = text.encode()
-        return self._heads[key, len(data)] + data
+    return Memo(head)

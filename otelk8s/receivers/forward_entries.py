@@ -142,7 +142,7 @@ def _shape(line_key: str, timed: bool, other_keys: tuple[str, ...]) -> _Shape:
         forbid_unknown_fields=True,
         gc=False,
     )
-    paths = [f"record.{name}" for name in names]
+    paths = list(names)
     # attrgetter gives a tuple only for two paths or more.
     others_of = attrgetter(*(paths * 2 if len(paths) == 1 else paths)) if paths else lambda _: ()
     return _Shape(msgspec.msgpack.Decoder(list[entry]), other_keys, others_of)  # type: ignore[valid-type]
@@ -167,8 +167,9 @@ def _describe(tag: str, keys: tuple[str, ...], values: tuple[bytes, ...]) -> tup
 
 
 _describe_remembered = lru_cache(2048)(_describe)
-_line_of = attrgetter("record.line")
-_time_of = attrgetter("record.time")
+_line_of = attrgetter("line")
+_record_of = attrgetter("record")
+_time_of = attrgetter("time")
 
 
 def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
@@ -183,21 +184,24 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
         entries = shape.decoder.decode(array_header(message.count) + message.entries)
     except (msgspec.DecodeError, ValueError, msgpack.UnpackException):
         return None
+    records = list(map(_record_of, entries))
     if timed:
-        times = list(map(_time_of, entries))
+        times = list(map(_time_of, records))
         if not (parse_instant(min(times)) and parse_instant(max(times))):
             return None
-    by_source: dict[Source, tuple[list[Any], list[Origin | None]]] = {}
-    for raws, same in groupby(entries, shape.others_of):
+    by_source: dict[Source, tuple[list[str], list[Any], list[Origin | None]]] = {}
+    position = 0
+    for raws, same in groupby(records, shape.others_of):
         values = tuple(map(bytes, raws))
         small = sum(map(len, values)) + len(message.tag) < _LARGEST_REMEMBERED
         source, origin = (_describe_remembered if small else _describe)(message.tag, shape.other_keys, values)
-        own, origins = by_source.setdefault(source, ([], []))
-        own += same
-        origins += [origin] * (len(own) - len(origins))
+        texts, own, origins = by_source.setdefault(source, ([], [], []))
+        lines = list(map(_line_of, same))
+        texts += lines
+        own += entries[position : (position := position + len(lines))]
+        origins += [origin] * len(lines)
     return [
-        Run(source, list(map(_line_of, own)), _Stamps(own, timed=timed), origins)
-        for source, (own, origins) in by_source.items()
+        Run(source, texts, _Stamps(own, timed=timed), origins) for source, (texts, own, origins) in by_source.items()
     ]
 
 

@@ -13,6 +13,7 @@ BENCHMARKS = {
     "otlp": throughput.otlp,
     "backlog": durability.backlog,
     "faults": durability.faults,
+    "limits": durability.limits,
     "report": files.report,
     "parse": files.parse,
 }

@@ -65,6 +65,10 @@ class Backend:
             self._stop()
         self._stop = None
 
+    @property
+    def is_up(self):
+        return self._stop is not None
+
     def keep(self, request):
         self._taken.append(request)
 

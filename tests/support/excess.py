@@ -9,16 +9,14 @@ import grpc
 import msgpack
 
 from otelk8s.receivers.compression import zstd
-from tests.support import senders
+from tests.support import logs, senders
 
 MIB = 1024 * 1024
 _AS_JSON = {"Content-Type": "application/json"}
 
 
-@cache
-def bomb(compress):
-    """A gigabyte of zeros."""
-    return compress(bytes(64 * MIB)) * 16
+def zstd_bomb():
+    return zstd.compress(bytes(16 * MIB)) * 64
 
 
 @cache
@@ -63,7 +61,7 @@ CASES = {
     "forward, a 4 GB value promised": ("message_bytes", _forward(lambda: _RECORD + b"\xdb\xff\xff\xff\xf0abc")),
     "forward, 40 MB sent": ("message_bytes", _forward(lambda: msgpack.packb(["t", bytes(40 * MIB)]))),
     "forward, gzip bomb": ("decompressed_bytes", _forward(lambda: _packed(gzip_bomb(), "gzip"))),
-    "forward, zstd bomb": ("decompressed_bytes", _forward(lambda: _packed(bomb(zstd.compress), "zstd"))),
+    "forward, zstd bomb": ("decompressed_bytes", _forward(lambda: _packed(zstd_bomb(), "zstd"))),
     "forward, 200 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 200 + b"\x01")),
     "forward, 100,000 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 100_000 + b"\x01")),
     "forward, not msgpack": ("malformed", _forward(lambda: b"GET / HTTP/1.1\r\n\r\n")),
@@ -74,4 +72,12 @@ CASES = {
     "http, not protobuf": ("malformed", _http(400, lambda: b"\xff\xff")),
     "grpc, 20 MB sent": ("message_bytes", _grpc(_TOO_LARGE, lambda: bytes(20 * MIB))),
     "grpc, gzip bomb": ("decompressed_bytes", _grpc(_TOO_LARGE, gzip_bomb)),
+}
+
+# Text past these limits is not refused: it goes out in parts, or as a plain log.
+LINES = {
+    "line_length": lambda: [logs.AFTER + "x" * 5 * MIB],
+    "record_lines": lambda: [logs.UPDATE[0], *[logs.UPDATE[1]] * 10_500],
+    "open_blocks": lambda: [logs.block(number, logs.START, 600)[0] for number in range(2000)],
+    "block_depth": lambda: logs.block(1, logs.START, 600, ['["a" 9ms ({start})'] * 5000),
 }

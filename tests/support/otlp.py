@@ -41,6 +41,9 @@ class Output:
     def bodies(self):
         return [log.body for log in self.logs]
 
+    def only(self, wanted):
+        return Output(list(filter(wanted, self.spans)), list(filter(wanted, self.logs)))
+
     def span_facts(self):
         return sorted((s.trace_id, s.span_id, s.parent_id, s.name, s.start, s.end, len(s.events)) for s in self.spans)
 

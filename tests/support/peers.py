@@ -38,6 +38,18 @@ def shipped(name, changes):
     return text
 
 
+def agent_config(name, folder, otelk8s_port, return_port, backend_port):
+    addresses = {
+        ":14317": f":{otelk8s_port}",
+        "127.0.0.1:4327": f"127.0.0.1:{return_port}",
+        "backend:4317": f"127.0.0.1:{backend_port}",
+    }
+    return shipped(
+        f"config/collector/{name}.yaml",
+        addresses | {"/var/log": folder / "log", "/var/lib/otelcol": folder / "positions"},
+    )
+
+
 class Jaeger(Process):
     def __init__(self, folder, ui=None):
         self.grpc, self.http, self.query = free_port(), free_port(), free_port()

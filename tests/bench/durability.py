@@ -1,0 +1,97 @@
+"""What is lost under faults, and memory while the backend is down or input is past a limit."""
+
+import resource
+import time
+
+import msgpack
+
+from tests.bench import target
+from tests.bench.load import make_chunks, send_all
+from tests.support import excess, free_port, logs, senders
+from tests.support.backend import Backend
+from tests.support.faults import Ledger, Load, SmallDisk, Storm, losses
+from tests.support.peers import Collector
+from tests.support.process import Serve
+
+LINES, KILLS, SEED = 1_000_000, 50, 1
+
+
+def _collector(folder, ledger, state):
+    port = free_port()
+    queue = {"sending_queue": {"storage": "file_storage"}} if state else {}
+    config = {
+        "extensions": {"file_storage": {"directory": str(state or folder), "create_directory": True}},
+        "receivers": {"fluent_forward": {"endpoint": f"127.0.0.1:{port}"}},
+        "exporters": {"otlp_http": {"endpoint": ledger.url, **queue}},
+        "service": {
+            "extensions": ["file_storage"],
+            "pipelines": {"logs": {"receivers": ["fluent_forward"], "exporters": ["otlp_http"]}},
+        },
+    }
+    return Collector(folder, config), port
+
+
+def faults(folder):
+    load = Load(SEED, LINES)
+    print(f"{load.lines:,} lines, {len(load.blocks):,} blocks, {KILLS} kills")
+    with (
+        Ledger() as ledger,
+        SmallDisk(folder / "disk", 700) as disk,
+        Serve(folder, *ledger.flags, state=disk.path) as serve,
+    ):
+        storm = Storm(serve, serve.forward, ledger, disk)
+        storm.run(load, KILLS, SEED)
+        serve.wait_until_idle(300)
+        print(
+            f"otelk8s: the disk ({'a tmpfs' if disk.is_real else 'a size limit'}) refused {storm.refusals_on_a_full_disk} chunks"
+        )
+        print(
+            f"otelk8s: {ledger.times.total() - len(ledger.times):,} records and {ledger.spans.total() - len(ledger.spans):,} spans twice"
+        )
+        for name, count in losses(load, ledger).items():
+            target(f"otelk8s, {name}", count, 0)
+        target("otelk8s, requests with a duplicate", ledger.repeated_requests, KILLS)
+    for queue in ("default", "persistent"):
+        with Ledger() as ledger, SmallDisk(folder / f"{queue}-disk", 700) as disk:
+            collector, port = _collector(folder / queue, ledger, disk.path if queue == "persistent" else None)
+            with collector:
+                Storm(collector, port, ledger, disk).run(load, KILLS, SEED)
+                before = -1
+                while before != (before := ledger.times.total()):
+                    time.sleep(40)  # longer than its longest backoff
+            missing = sum(instant not in ledger.times for instant in load.line_times)
+            print(
+                f"Collector, {queue} queue: {missing:,} acked lines missing, {ledger.times.total() - len(ledger.times):,} twice",
+                flush=True,
+            )
+
+
+def backlog(folder):
+    chunks = make_chunks(100_000, 0.05, whole_records=True)
+    peaks = []
+    for times in (1, 10):
+        with Serve(folder / str(times), *Backend("grpc").flags) as serve:
+            send_all(serve.forward, chunks * times)
+            queued = serve.metric("queue_size_bytes") / 1e6
+            peaks.append(serve.peak_megabytes)
+            target(f"a backlog of {times * 100_000:,} lines ({queued:.0f} MB on disk)", peaks[-1], 150, " MB")
+    target("memory at ten times the backlog", peaks[1] / peaks[0], 1.1, " times")
+
+
+def limits(folder):
+    excess.gzip_bomb()  # so that making it is not timed
+    with Backend() as backend, Serve(folder, *backend.flags) as serve:
+        resource.prlimit(serve.popen.pid, resource.RLIMIT_DATA, (400 * excess.MIB,) * 2)
+        for name, (_, refused) in excess.CASES.items():
+            began = time.monotonic()
+            assert refused(serve)
+            target(name, time.monotonic() - began, 1, " s")
+            assert senders.send(serve.forward, senders.chunk(logs.with_stamps(logs.LOG)))
+        for name, lines in excess.LINES.items():
+            began = time.monotonic()
+            assert senders.send(
+                serve.forward, msgpack.packb([name, [[1, {"log": line}] for line in lines()], {"chunk": "a"}])
+            )
+            target(f"{name}, taken", time.monotonic() - began, 1, " s")
+            assert serve.metric("limits_reached_total", limit=name) or serve.metric("blocks_total", state="unparsed")
+        print(f"peak memory, under a cap of 400 MiB: {serve.peak_megabytes:.0f} MB")

@@ -1,0 +1,191 @@
+"""A real kube-apiserver: its own spans as the truth, its API for look-ups, and its verdict on the manifests."""
+
+import json
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+import yaml
+
+from tests.support import ROOT, free_port, logs, senders, wait_for
+from tests.support.backend import Backend
+from tests.support.cluster import Cluster
+from tests.support.fidelity import errors_against
+from tests.support.nodes import POD, append, container_log
+from tests.support.otlp import Output
+from tests.support.peers import Collector, agent_config, program
+from tests.support.process import Serve, otelk8s
+from tests.support.scenario import WEBHOOK, run_faults
+
+CHART = ROOT / "config" / "helm" / "otelk8s"
+MANIFESTS = ROOT / "config" / "kubernetes"
+
+
+def manifests(text):
+    return [each for each in yaml.safe_load_all(text) if each]
+
+
+def test_spans_and_causes_agree_with_the_apiservers_own_tracing(tmp_path):
+    with Backend("grpc") as native, Cluster(tmp_path, native.port) as cluster:
+        truths = run_faults(
+            cluster, [("etcd", 0.7), ("webhook", 0.9), ("client", 0.8), ("etcd", 0.8), ("webhook", 0.7)]
+        )
+    output = Output.from_json_lines(otelk8s("convert", cluster.log_path).stdout)
+    roots = [root for root in output.roots if root.attributes.get("audit-id") in truths]
+    assert len(roots) == len(truths)
+    root_errors, nested_errors = errors_against(
+        output.only(lambda item: item.trace_id in {root.trace_id for root in roots}), native.output
+    )
+    assert sum(error <= 10 for error in root_errors) >= 0.96 * len(root_errors)
+    assert sum(error <= 10 for error in nested_errors) >= 0.96 * len(nested_errors) > 30
+    verdicts = Counter((root.attributes["otelk8s.cause"], truths[root.attributes["audit-id"]]) for root in roots)
+    assert sum(count for (ours, truth), count in verdicts.items() if ours == truth) >= 0.88 * len(roots)
+    assert all(ours in (truth, "unknown") for ours, truth in verdicts)
+    incidents = json.loads(otelk8s("report", "--json", cluster.log_path).stdout)["incidents"]
+    found = [
+        (each["cause"], each["detail"] == WEBHOOK)
+        for each in incidents
+        if each["requests"] > 2 and each["cause"] != "unknown"
+    ]
+    assert found == [("etcd", False), ("webhook", True), ("client", False), ("etcd", False), ("webhook", True)]
+
+
+def test_from_the_apiservers_log_to_jaeger_with_look_ups(tmp_path, jaeger):
+    with Cluster(tmp_path / "cluster") as cluster:
+        for manifest in manifests((MANIFESTS / "rbac.yaml").read_text()):
+            cluster.create(manifest)
+        labels = {"topology.kubernetes.io/zone": "eu-west-1a", "node.kubernetes.io/instance-type": "m7i.large"}
+        cluster.create(
+            {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "metadata": {"name": "node-1", "labels": labels},
+                "spec": {"providerID": "aws:///x"},
+            }
+        )
+        spec = {
+            "nodeName": "node-1",
+            "containers": [{"name": "kube-apiserver", "image": "example.com/kube-apiserver:v1.34.3"}],
+        }
+        metadata = {"name": POD, "labels": {"component": "kube-apiserver"}}
+        cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}, "kube-system")
+        uid = cluster.call("GET", "/api/v1/namespaces/kube-system")[1]["metadata"]["uid"]
+        kubernetes = {
+            "enabled": True,
+            "kubeconfig": str(cluster.kubeconfig("logging", "otelk8s")),
+            "refresh_seconds": 1,
+        }
+        for path in ("/api/v1/namespaces/kube-system/secrets", "/api/v1/namespaces/default/pods", "/api/v1/nodes"):
+            assert cluster.call("GET", path, headers={"Authorization": f"Bearer {cluster.token}"})[0] == 403
+
+        back, node_log = free_port(), container_log(tmp_path / "log")
+        flags = ["--endpoint", f"http://127.0.0.1:{back}", "--cluster", "prod", "--signals", "traces"]
+        agent = {"CLUSTER_NAME": "prod", "NODE_NAME": "node-1"}
+        with Serve(tmp_path, *flags, config={"kubernetes": kubernetes}) as serve:
+            with Collector(tmp_path, agent_config("filelog", tmp_path, serve.grpc, back, jaeger.grpc), agent):
+                audit_id = cluster.call(
+                    "POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"name": "a"}}, pause=2
+                )[2]
+                wait_for(lambda: audit_id in cluster.apiserver.log)
+                append(node_log, logs.with_stamps(cluster.apiserver.log.splitlines(), time.gmtime().tm_year))
+                (live,) = wait_for(lambda: jaeger.trace(audit_id.replace("-", ""))).spans
+
+                cluster.apiserver.kill()
+                serve.wait_until(lambda: "Kubernetes API" in serve.get("/"))
+                append(node_log, logs.with_stamps(logs.LOG))
+                after = wait_for(lambda: jaeger.trace(logs.AUDIT_ID.replace("-", ""))).spans[0]
+                assert senders.send(
+                    serve.forward, senders.chunk(logs.stamped_lines(1, 9), metadata=senders.kubernetes("new-node"))
+                )
+            assert cluster.token not in serve.log
+    wanted = {
+        "k8s.cluster.uid": uid,
+        "cloud.availability_zone": "eu-west-1a",
+        "host.type": "m7i.large",
+        "cloud.provider": "aws",
+    }
+    assert live.attributes["otelk8s.cause"] == "client"
+    assert wanted.items() <= live.resource.items()
+    assert wanted.items() <= after.resource.items()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
+        restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
+        started.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "otelk8s", "labels": restricted}})
+        started.create(manifests((MANIFESTS / "rbac.yaml").read_text())[0])
+        # It stands in for the Prometheus operator's, so a ServiceMonitor's spec is not checked.
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {
+            "group": "monitoring.coreos.com",
+            "scope": "Namespaced",
+            "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
+        }
+        spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+        kind = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+        started.create(kind | {"metadata": {"name": "servicemonitors.monitoring.coreos.com"}, "spec": spec})
+        wait_for(lambda: started.call("GET", "/apis/monitoring.coreos.com/v1")[0] == 200)
+        yield started
+
+
+def dry_run(cluster, manifest, folder):
+    """Pod Security refuses only pods, so each workload's own is tried too, and each config is validated."""
+    query = "?dryRun=All&fieldValidation=Strict"
+    cluster.create(manifest, "otelk8s", query)
+    if template := manifest.get("spec", {}).get("template"):
+        claims = [each["metadata"]["name"] for each in manifest["spec"].get("volumeClaimTemplates", ())]
+        template["spec"]["volumes"] += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+        cluster.create(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": manifest["metadata"], "spec": template["spec"]},
+            "otelk8s",
+            query,
+        )
+    if config := manifest.get("data", {}).get("otelk8s.yaml"):
+        (folder / "otelk8s.yaml").write_text(config)
+        done = otelk8s("validate", folder / "otelk8s.yaml", env={"CLUSTER_NAME": "prod", "NODE_NAME": "node-1"})
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [],
+        ["replicas=3", "serviceMonitor.enabled=true", "kafka.brokers={kafka:9092}", "kubernetes.allNamespaces=true"],
+        ["queue.persistent=false", "kubernetes.enabled=false", "networkPolicy.enabled=false", "config.redact={client}"],
+    ],
+)
+def test_the_chart_is_accepted_under_the_restricted_level(cluster, tmp_path, values):
+    flags = [f"--set={value}" for value in ["endpoint=http://jaeger:4317", *values]]
+    subprocess.run([program("helm"), "lint", "--strict", CHART, *flags], check=True)
+    rendered = manifests(
+        subprocess.check_output([program("helm"), "template", "otelk8s", CHART, "--namespace=otelk8s", *flags])
+    )
+    for manifest in rendered:
+        dry_run(cluster, manifest, tmp_path)
+    assert any(
+        manifest["kind"] == "Service" and manifest["spec"].get("sessionAffinity") == "ClientIP" for manifest in rendered
+    )
+
+
+@pytest.mark.parametrize("shipper", ["fluent-bit", "collector"])
+def test_the_sidecars_are_accepted_and_have_no_probe(cluster, tmp_path, shipper):
+    config, daemon_set = manifests((MANIFESTS / f"sidecar-{shipper}.yaml").read_text())
+    for manifest in (config, daemon_set):
+        dry_run(cluster, manifest, tmp_path)
+    assert "Probe" not in json.dumps(daemon_set)
+
+
+def test_the_kubeadm_patch_applies(cluster):
+    spec = {"containers": [{"name": "kube-apiserver", "image": "a", "command": ["kube-apiserver"]}]}
+    template = cluster.create(
+        {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "patched"}, "template": {"spec": spec}}
+    )
+    patch = [
+        each | {"path": f"/template{each['path']}"}
+        for each in yaml.safe_load((MANIFESTS / "kube-apiserver+json.yaml").read_text())
+    ]
+    path = f"{cluster.path_of(template, 'default')}/patched"
+    patched = cluster.call("PATCH", path, patch, {"Content-Type": "application/json-patch+json"})[1]
+    assert patched["template"]["spec"]["containers"][0]["command"] == ["kube-apiserver", "--v=2"]

@@ -1,0 +1,126 @@
+"""A real Fluent Bit, on the shipped files with only addresses and paths changed."""
+
+import json
+import time
+from collections import Counter
+
+import pytest
+import yaml
+
+from tests.support import ROOT, free_port, logs
+from tests.support.nodes import POD, append, assert_delivered, container_log
+from tests.support.peers import FluentBit, needs_fluent_bit, shipped
+from tests.support.process import Serve
+
+pytestmark = needs_fluent_bit
+
+NAMES = {"CLUSTER_NAME": "prod", "NODE_NAME": "node-1"}
+
+
+def on_this_machine(name, folder, serve, more=None):
+    port = {"14318": serve.http} if "opentelemetry" in name else {"24224": serve.forward}
+    return shipped(f"fluent/{name}", {"/var/log": folder / "log"} | port | (more or {}))
+
+
+@pytest.mark.parametrize("name", ["fluent-bit.yaml", "fluent-bit.conf", "opentelemetry.yaml", "load-balanced.yaml"])
+def test_a_tap_delivers_a_backlog_and_what_follows(tmp_path, serve, backend, name):
+    stamped = list(logs.stamped_lines(1, 60_500, block_share=0.2))
+    path = container_log(tmp_path / "log")
+    append(path, stamped[:60_000])
+    with FluentBit(tmp_path, on_this_machine(name, tmp_path, serve), NAMES, name):
+        backend.wait(spans=1)
+        append(path, stamped[60_000:])
+        resource = assert_delivered(backend, stamped).spans[0].resource
+    assert [resource[f"k8s.{kind}.name"] for kind in ("cluster", "node", "pod")] == ["prod", "node-1", POD]
+
+
+def test_the_charts_values_hold_the_same_tap():
+    values = yaml.safe_load((ROOT / "fluent" / "helm-values.yaml").read_text())
+    tap = shipped("fluent/fluent-bit.conf", {"127.0.0.1": "otelk8s.otelk8s.svc", ":-my-cluster": "", ":-unknown": ""})
+    assert tap.endswith(values["config"]["extraFiles"]["otelk8s.conf"])
+
+
+@pytest.mark.parametrize("name", ["in-line.yaml", "in-line.conf"])
+def test_in_line_every_line_comes_back_once(tmp_path, backend, name):
+    stamped = list(logs.stamped_lines(2, 10_000, block_share=0.2))
+    others = [(instant, f"GET /page/{at}" if at % 9 else "") for at, (instant, _) in enumerate(stamped[:3000])]
+    append(container_log(tmp_path / "log"), stamped)
+    append(container_log(tmp_path / "log", "web-0", "shop", "web"), others)
+    back = free_port()
+    config = yaml.safe_load(shipped("config/in-line.yaml", {"24225": back, "http://127.0.0.1:4317": backend.url}))
+    with Serve(tmp_path, "--protocol", backend.protocol, config=config) as serve:
+        with FluentBit(tmp_path, on_this_machine(name, tmp_path, serve, {"24225": back}), NAMES, name) as shipper:
+
+            def returned():
+                return [json.loads(line) for line in shipper.log.split("\n")[:-1] if line.startswith('{"date"')]
+
+            shipper.wait_until(
+                lambda: sum(record["log"].count("\n") + 1 for record in returned()) >= len(stamped + others)
+            )
+            serve.wait_until_idle()
+            time.sleep(2)
+            records = returned()
+        assert serve.metric("records_received_total") == len(stamped + others)
+    assert Counter(line for record in records for line in record["log"].split("\n")) == Counter(
+        line for _, line in stamped + others
+    )
+    blocks = [record for record in records if "Trace[" in record["log"]]
+    assert {(each["trace_id"], each["span_id"]) for each in blocks} == {
+        (root.trace_id, root.span_id) for root in backend.output.roots
+    }
+    assert {frozenset(record) for record in records if "GET /page" in record["log"]} == {
+        frozenset({"date", "time", "stream", "_p", "log"})
+    }
+    assert {root.resource["k8s.cluster.name"] for root in backend.output.roots} == {"prod"}
+
+
+def test_with_otelk8s_stopped_for_a_minute_other_outputs_go_on(tmp_path, serve, backend):
+    stamped = list(logs.stamped_lines(3, 120_000, block_share=0.2))
+    path = container_log(tmp_path / "log")
+    config = yaml.safe_load(on_this_machine("fluent-bit.yaml", tmp_path, serve))
+    config["pipeline"]["inputs"].append(
+        {"name": "tail", "path": str(path), "tag": "own", "mem_buf_limit": "5M", "read_from_head": True}
+    )
+    config["pipeline"]["outputs"].append({"name": "file", "match": "own", "path": str(tmp_path), "file": "own.log"})
+    (tmp_path / "own.log").touch()
+    with FluentBit(tmp_path, config, NAMES) as shipper:
+        append(path, stamped[:1002])
+        backend.wait(spans=1)
+        serve.terminate()
+        stopped = time.monotonic()
+        for start in range(1002, len(stamped), 10_000):
+            append(path, stamped[start : start + 10_000])
+            written = min(start + 10_000, len(stamped))
+            shipper.wait_until(lambda written=written: (tmp_path / "own.log").read_bytes().count(b"\n") == written, 20)
+            time.sleep(3)
+        time.sleep(max(0, stopped + 60 - time.monotonic()))
+        serve.start()
+        assert_delivered(backend, stamped)
+
+
+@pytest.mark.parametrize("wrong", [None, "key", "certificate"])
+@pytest.mark.parametrize("name", ["fluent-bit.yaml", "opentelemetry.yaml"])
+def test_credentials(tmp_path, backend, certificates, strangers, name, wrong):
+    stamped = list(logs.with_stamps(logs.LOG))
+    append(container_log(tmp_path / "log"), stamped)
+    tls = {"tls": certificates.receiver}
+    receivers = {"forward": {"shared_key": "right"} | tls, "otlp_http": {"bearer_token": "right"} | tls}
+    with Serve(tmp_path, *backend.flags, config={"receivers": receivers}) as serve:
+        config = yaml.safe_load(on_this_machine(name, tmp_path, serve))
+        identity, secret = strangers if wrong == "certificate" else certificates, "wrong" if wrong == "key" else "right"
+        output = config["pipeline"]["outputs"][0]
+        output |= {
+            "tls": True,
+            "tls.ca_file": str(certificates.ca),
+            "tls.crt_file": str(identity.cert),
+            "tls.key_file": str(identity.key),
+        }
+        output |= (
+            {"shared_key": secret} if output["name"] == "forward" else {"header": f"Authorization Bearer {secret}"}
+        )
+        with FluentBit(tmp_path, config) as shipper:
+            if wrong:
+                shipper.wait_until(lambda: "[error]" in shipper.log)
+                assert serve.metric("records_received_total") == 0
+            else:
+                assert_delivered(backend, stamped)

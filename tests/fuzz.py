@@ -1,0 +1,28 @@
+"""A coverage-guided fuzzer for the parser. docs/development.md says how to run it."""
+
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["otelk8s"]):
+    from otelk8s.klog.assembler import Assembler, Reading
+    from otelk8s.klog.text import Unreadable
+    from tests.support.reading import NOW, convert, encode, run_of
+
+
+def one_input(data):
+    """As a file, and as shipped records in two chunks."""
+    try:
+        outputs = [convert([data])]
+    except Unreadable:
+        return
+    stamped = [(0, line) for line in data.decode(errors="replace").split("\n")]
+    assembler = Assembler(Reading(redact=("client", "names") if len(data) % 4 == 0 else ()))
+    records = [record for part in (stamped[2:], stamped[:2]) if part for record in assembler.feed(run_of(part), 0, NOW)]
+    assembler.changes()
+    outputs.append(encode(records + assembler.close(), steps_as_spans=len(data) % 2 == 0))
+    assert all(span.start <= span.end for output in outputs for span in output.spans)
+
+
+atheris.Setup(sys.argv, one_input)
+atheris.Fuzz()

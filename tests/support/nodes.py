@@ -1,0 +1,30 @@
+"""A node's log directory, as the kubelet lays it out."""
+
+from tests.support import logs
+from tests.support.reading import convert
+
+POD = "kube-apiserver-node-1"
+
+
+def container_log(root, pod=POD, namespace="kube-system", container="kube-apiserver"):
+    """The file under pods/, with its link under containers/."""
+    path = root / "pods" / f"{namespace}_{pod}_0f1e2d3c4b5a69788796a5b4c3d2e1f0" / container / "0.log"
+    path.parent.mkdir(parents=True)
+    path.touch()
+    (root / "containers").mkdir(exist_ok=True)
+    (root / "containers" / f"{pod}_{namespace}_{container}-{'ab' * 32}.log").symlink_to(path)
+    return path
+
+
+def append(path, stamped):
+    with path.open("a") as file:
+        file.write(logs.cri(stamped))
+
+
+def assert_delivered(backend, stamped, seconds=90):
+    """Every record and every block, once and whole."""
+    expected = convert([line for _, line in stamped])
+    output = backend.wait(len(expected.logs), len(expected.spans), seconds)
+    assert output.span_facts() == expected.span_facts()
+    assert output.log_facts() == expected.log_facts()
+    return output
