@@ -11,7 +11,7 @@ from pathlib import Path
 from otelk8s.analysis.findings import Findings, why_no_blocks
 from otelk8s.commands import Failed
 from otelk8s.commands.inputs import Inputs, open_input
-from otelk8s.exporters.targets import Targets, resolve_targets, shown
+from otelk8s.exporters.targets import Targets, backend_of, resolve_targets
 from otelk8s.model.batches import Batch
 from otelk8s.model.events import log
 from otelk8s.model.records import Block
@@ -85,7 +85,7 @@ def convert(names: Sequence[str], settings: Settings, *, shift_to_now: bool) -> 
             summary.add(groups)
     summary.records += inputs.tally.skipped
     if inputs.tally.marked:
-        destination = ", ".join(shown(next(iter(each.values())).url) for each in targets.values())
+        destination = ", ".join(map(backend_of, targets.values()))
         log.info("%s", printable(summary.line(inputs.tally.unparsed_blocks, destination)))
     for limit in sorted(set(inputs.tally.past_limits)):
         log.warning("the input reached the limit %s: some records went out in parts, and no text was dropped", limit)

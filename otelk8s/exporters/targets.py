@@ -134,3 +134,10 @@ def shown(url: str) -> str:
     """Without the user, password and query, which may be secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def backend_of(signals: Mapping[Signal, Target]) -> str:
+    """An exporter's address, for people."""
+    return " and ".join(
+        dict.fromkeys(shown(each.url).removesuffix(f"/v1/{signal}") for signal, each in signals.items())
+    )

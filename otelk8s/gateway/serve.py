@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from otelk8s import config
 from otelk8s.enrich.resources import Enricher
 from otelk8s.exporters.delivery import SetAside, transport_for
-from otelk8s.exporters.targets import Targets, otlp_target, shown
+from otelk8s.exporters.targets import Targets, backend_of, otlp_target
 from otelk8s.gateway.admin import AdminServer
 from otelk8s.gateway.health import Health
 from otelk8s.gateway.intake import Intake, queue_limit
@@ -153,7 +153,7 @@ class Gateway:
         gc.set_threshold(_YOUNG_OBJECTS)
         log.info("listening: %s", ", ".join(f"{name} {address}" for name, address in self._health.listening.items()))
         for name, signals in self._targets.items():
-            log.info("exporter %s: %s to %s", name, " and ".join(signals), shown(next(iter(signals.values())).url))
+            log.info("exporter %s: %s to %s", name, " and ".join(signals), backend_of(signals))
         store = self._outbox.store
         if self._outbox.waiting:
             log.info("%d spans and records are still queued from before", self._outbox.waiting)

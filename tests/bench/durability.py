@@ -31,6 +31,10 @@ def _collector(folder, ledger, state):
     return Collector(folder, config), port
 
 
+def _twice(seen):
+    return seen.total() - len(seen)
+
+
 def faults(folder):
     load = Load(SEED, LINES)
     print(f"{load.lines:,} lines, {len(load.blocks):,} blocks, {KILLS} kills")
@@ -42,12 +46,8 @@ def faults(folder):
         storm = Storm(serve, serve.forward, ledger, disk)
         storm.run(load, KILLS, SEED)
         serve.wait_until_idle(300)
-        print(
-            f"otelk8s: the disk ({'a tmpfs' if disk.is_real else 'a size limit'}) refused {storm.refusals_on_a_full_disk} chunks"
-        )
-        print(
-            f"otelk8s: {ledger.times.total() - len(ledger.times):,} records and {ledger.spans.total() - len(ledger.spans):,} spans twice"
-        )
+        print(f"otelk8s: {storm.refusals_on_a_full_disk} refusals on a full {'tmpfs' if disk.is_real else 'quota'}")
+        print(f"otelk8s: {_twice(ledger.times):,} records and {_twice(ledger.spans):,} spans twice")
         for name, count in losses(load, ledger).items():
             target(f"otelk8s, {name}", count, 0)
         target("otelk8s, requests with a duplicate", ledger.repeated_requests, KILLS)
@@ -61,7 +61,7 @@ def faults(folder):
                     time.sleep(40)  # longer than its longest backoff
             missing = sum(instant not in ledger.times for instant in load.line_times)
             print(
-                f"Collector, {queue} queue: {missing:,} acked lines missing, {ledger.times.total() - len(ledger.times):,} twice",
+                f"Collector, {queue} queue: {missing:,} acked lines missing, {_twice(ledger.times):,} twice",
                 flush=True,
             )
 

@@ -27,9 +27,8 @@ def report(folder):
     process = subprocess.Popen([*OTELK8S, "report", "--html", page_path, log])
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    print(
-        f"{log.stat().st_size / 1e9:.2f} GB in {time.monotonic() - began:.0f} s; the page is {page_path.stat().st_size / 1e6:.1f} MB"
-    )
+    print(f"{log.stat().st_size / 1e9:.2f} GB in {time.monotonic() - began:.0f} s")
+    print(f"the page is {page_path.stat().st_size / 1e6:.1f} MB")
     target("memory", usage.ru_maxrss * 1024 / 1e6, 300, " MB")
     with browser_page() as page:
         began = time.monotonic()

@@ -1,4 +1,4 @@
-"""A sender that resends until acked, a receiver that is killed, a backend that fails by turns, and a disk that fills."""
+"""A sender that resends until acked, a receiver that is killed, a failing backend, and a disk that fills."""
 
 import contextlib
 import itertools

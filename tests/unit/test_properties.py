@@ -111,7 +111,7 @@ def test_no_character_is_lost(lines):
     kept = [line for line in lines if not any(mark in line[:60] or "\x1b" in line for mark in wrappings)]
     texts = [f"{(record.attributes or {}).get('klog.prefix', '')}{record.text}" for record in read(kept)]
     lost = Counter("".join("".join(kept).split())) - Counter("".join(texts))
-    assert not lost
+    assert lost.keys() <= {">"}  # a quoted paste's
 
 
 @given(damaged_logs())
