@@ -9,6 +9,8 @@ CAUSES = ("webhook", "kms", "etcd", "cache", "client", "serialization", "respons
 
 _ONLY_BY_STEPS = frozenset({"Get", "List", "Create", "Update", "Patch", "Delete", "GuaranteedUpdate etcd3"})
 
+_ALWAYS = {name: "etcd" for name, meaning in STEPS.items() if (meaning.cause, meaning.only) == ("etcd", "any")}
+
 Interval = tuple[int, int, str, str]  # start, end, cause, what shows it
 
 
@@ -37,7 +39,7 @@ def _collect(trace: Trace, intervals: list[Interval], dialect: str) -> None:
     for item in trace.items:
         if isinstance(item, Trace):
             _collect(item, intervals, dialect)
-        elif item.duration > 0 and (cause := _cause_of_step(item, trace, dialect)):
+        elif item.duration > 0 and (cause := _ALWAYS.get(item.name) or _cause_of_step(item, trace, dialect)):
             intervals.append((item.time - item.duration, item.time, cause, item.name))
 
 
@@ -63,8 +65,6 @@ def _cause_of_step(step: Step, trace: Trace, dialect: str) -> str:
     meaning = STEPS.get(step.name)
     if meaning is None:
         return ""
-    if meaning.cause == "etcd" and meaning.only == "any":
-        return "etcd"
     if not meaning.cause or meaning.only not in ("any", dialect):
         return _cause_in_error(error_of(step)) if step.fields else ""
     if meaning.only == "flat" and not trace.name:

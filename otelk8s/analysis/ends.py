@@ -14,7 +14,8 @@ def correct_ends(parent: Trace) -> None:
         if isinstance(child, Trace):
             if not parent.start <= child.start <= parent.end:
                 child.start = min(max(child.start, parent.start), parent.end)
-            end = min(_real_end(child, parent, index), child.end, parent.end)
+            end, latest = _real_end(child, parent, index), child.end if child.end < parent.end else parent.end
+            end = end if end < latest else latest
             child.end = end if end > child.start else child.start
             correct_ends(child)
 

@@ -3,7 +3,7 @@
 import re
 import time
 from bisect import bisect_left
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -27,9 +27,9 @@ OTHER = "other"
 _MOST_SERIES = 1000
 _MOST_WEBHOOKS = 200
 _LONGEST_KEPT = 8192
-_SEVERITIES = {"D": "debug", "I": "info", "W": "warn", "E": "error", "F": "fatal", "": "none"}
+_SEVERITIES = {"D": "debug", "I": "info", "W": "warn", "E": "error", "F": "fatal"}
 _LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
-_OPENINGS = frozenset(opening[:5] for opening in OPENINGS)
+_INITIALS = frozenset(opening[0] for opening in OPENINGS)
 _severity_of = attrgetter("severity")
 
 
@@ -77,14 +77,18 @@ class Watch:
             seen = self.sources.pop(key, None) or Seen(source, printable(source.label, 200), records[0].time)
             self.sources[key] = seen
             seen.source, seen.record, seen.last_instant = source, now, max(seen.last_instant, records[-1].time)
-            for severity, count in Counter(map(_severity_of, records)).items():
-                counts["records", _SEVERITIES[severity]] += count
+            letters = "".join(map(_severity_of, records))
+            counts["records", "none"] += len(records) - len(letters)
+            for letter, severity in _SEVERITIES.items():
+                counts["records", severity] += letters.count(letter)
             blocks = incomplete = 0
-            for record in records:
+            for record in [
+                each for each in records if each.block or each.severity != "I" or each.message[:1] in _INITIALS
+            ]:
                 if record.block:
                     blocks, incomplete = blocks + 1, incomplete + (not record.block.complete)
                     self._saw_block(source, record, record.block)
-                elif record.severity != "I" or record.message[:5] in _OPENINGS:
+                elif record.severity != "I" or record.message.startswith(OPENINGS):
                     self._saw_notable(seen, record)
             if blocks:
                 seen.block = now
@@ -120,10 +124,8 @@ class Watch:
         message = record.message
         if record.severity in ("", "D"):
             return
-        if message[:5] not in _OPENINGS and len(record.text) <= _LONGEST_KEPT:
+        if message[:1] not in _INITIALS and len(record.text) <= _LONGEST_KEPT:
             self._notable.append((seen.source, record))
-            return
-        if record.severity == "I" and not message.startswith(OPENINGS):
             return
         if message.startswith("FLAG: --v=") and (digits := message[10:].strip('"')).isascii() and digits.isdigit():
             seen.verbosity = int(digits[:3])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from math import floor
 
 from otelk8s.klog.clock import nanoseconds
 from otelk8s.klog.fast_blocks import read_usual_block
@@ -48,7 +49,7 @@ class FastReader:
                     self._finish(state)
                     self._tally.marked += 1
                     usable = True
-                severity, minute, seconds, site, message = header.groups()
+                severity, minute, seconds, site, message = groups = header.groups()
                 if following[index]:  # so nothing continues this one
                     if "]" not in message or _is_one_record(texts[index], message):
                         if minute != clock.known and not texts[index].startswith(clock.known, 1):
@@ -58,14 +59,14 @@ class FastReader:
                             skipped, last_skipped = skipped + 1, index
                             continue
                         else:
-                            time = clock.last = clock.minute + int(float(seconds) * 1e6 + 0.5) * 1000
-                        record = Record(state.source, time, severity, site, message, texts[index], origins[index])
-                        if message[:1] == '"':
-                            record.message, record.attributes = read_structured(message)
-                        append(record)
+                            time = clock.last = clock.minute + floor(float(seconds) * 1e6 + 0.5) * 1000
+                        pairs = None
+                        if message and message[0] == '"':
+                            message, pairs = read_structured(message)
+                        append(Record(state.source, time, severity, site, message, texts[index], origins[index], pairs))
                         continue
-                elif texts[index].startswith(clock.known, 1) and (
-                    resume := self._read_block(state, run, texts, index, header)
+                elif (minute == clock.known or texts[index].startswith(clock.known, 1)) and (
+                    resume := self._read_block(state, run, texts, index, groups)
                 ):
                     if not following[resume - 1]:
                         state.current = Draft("closed", [], stamp=run.stamps[resume - 1], since=now)
@@ -83,18 +84,16 @@ class FastReader:
             ]
         return texts
 
-    def _read_block(self, state: SourceState, run: Run, texts: list[str], start: int, header: re.Match[str]) -> int:
+    def _read_block(self, state: SourceState, run: Run, texts: list[str], start: int, header: tuple[str, ...]) -> int:
         """Returns the position after the block, or 0 where it is not a usual one."""
-        severity, _, seconds, site, message = header.groups()
+        severity, _, seconds, site, message = header
         clock = state.clock
-        logged = clock.minute + int(float(seconds) * 1e6 + 0.5) * 1000
+        logged = clock.minute + floor(float(seconds) * 1e6 + 0.5) * 1000
         block, after = read_usual_block(message, texts, start + 1, logged, clock.minute_offset, self._limits)
         if not block or not clock.dated or block.number in state.fragments:
             return 0
         text = "\n".join(texts[start:after])
-        message = text[header.start(5) :]
-        if message.count("] ") != 2 or message.count("Trace[") != after - start:
-            return 0  # beside END's own two, a bracket may close another record's header
+        message = text[len(texts[start]) - len(message) :]
         origins = run.origins[start:after]
         self._maker.out.append(
             Record(state.source, logged, severity, site, message, text, origins[0], None, block, origins)

@@ -10,7 +10,7 @@ from otelk8s.model.limits import Limits
 from otelk8s.model.timestamps import MILLISECOND, SECOND
 
 SETTLE_SECONDS = 0.5
-_REMEMBERED_BLOCKS = 128
+_REMEMBERED_BLOCKS = 64
 _RANKS = {"head": 0, "middle": 1, "text": 1, "end": 2}
 
 
@@ -28,8 +28,8 @@ def _body(piece: Piece) -> str:
 def remember(state: SourceState, number: int, head: str) -> None:
     released = state.released
     released[number] = crc32(head[:80].encode())
-    if len(released) > _REMEMBERED_BLOCKS:
-        del released[next(iter(released))]
+    if len(released) > 2 * _REMEMBERED_BLOCKS:
+        state.released = dict(list(released.items())[-_REMEMBERED_BLOCKS:])
 
 
 class Fragments:

@@ -42,6 +42,7 @@ def _shipped(packed: bytes) -> tuple[bytes, frozenset[str]]:
 
 _CALL_SITES = Memo(_call_site)
 _BODY_HEADS = Memo(_body_head, size=8192)
+_RECORD_HEADS = Memo[int, bytes](lambda length: _RECORD + LENGTHS[length], size=8192)
 _SITE_KEYS = frozenset(conventions.site_attributes("file:1"))
 
 
@@ -50,7 +51,8 @@ def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[b
     common = (_time(b"\x59", observed) if observed else b"") + (
         wire.attribute(_ATTRIBUTE, "log.iostream", stream) if stream else b""
     )
-    out = []
+    out: list[bytes] = []
+    append, join = out.append, b"".join
     shipped_as, shipped, shipped_keys = b"", b"", frozenset[str]()
     for record in records:
         origin, attributes = record.origin, record.attributes
@@ -81,8 +83,8 @@ def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[b
             extra += b"\x4a\x10" + record.block.trace_id + b"\x52\x08" + record.block.span_id
         body = record.message.encode()
         site = _CALL_SITES[record.severity, record.site]
-        encoded = b"".join((_time(b"\x09", record.time), site, _BODY_HEADS[len(body)], body, extra, common))
-        out.append(_RECORD + LENGTHS[len(encoded)] + encoded)
+        encoded = join((_time(b"\x09", record.time), site, _BODY_HEADS[len(body)], body, extra, common))
+        append(_RECORD_HEADS[len(encoded)] + encoded)
     return out
 
 

@@ -1,6 +1,7 @@
 """Records as the bodies of OTLP export requests, each source's resource written once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from otelk8s.model.batches import Batch, Signal
 from otelk8s.model.memo import Memo
@@ -12,6 +13,7 @@ from otelk8s.otel.spans import SpanEncoder
 
 BATCH_BYTES = 1024 * 1024
 
+_block_of = attrgetter("block")
 _SCOPE = wire.field(b"\x0a", wire.field(b"\x0a", SCOPE.encode()))
 _RESOURCES = Memo[Source, tuple[bytes]](
     lambda source: (wire.field(b"\x0a", wire.attributes(b"\x0a", resource_attributes(source))),)
@@ -27,9 +29,8 @@ def log_batches(groups: Mapping[Source, Sequence[Record]], observed: int) -> Ite
 def span_batches(groups: Mapping[Source, Sequence[Record]], encoder: SpanEncoder) -> Iterator[Batch]:
     def spans_of(records: Sequence[Record]) -> list[bytes]:
         spans: list[bytes] = []
-        for record in records:
-            if record.block:
-                encoder.encode(record.block, spans)
+        for block in filter(None, map(_block_of, records)):
+            encoder.encode(block, spans)
         return spans
 
     return _batches("traces", ((source, spans_of(records)) for source, records in groups.items()))
@@ -40,8 +41,9 @@ def _batches(signal: Signal, groups: Iterable[tuple[Source, list[bytes]]]) -> It
     parts: list[bytes] = []
     size = count = 0
     for source, all_items in groups:
-        for items in _within_size(all_items):
-            body = wire.field(b"\x0a", _RESOURCES[source][0] + wire.field(b"\x12", b"".join([_SCOPE, *items])))
+        for items, length in _within_size(all_items):
+            scope = _RESOURCES[source][0] + b"\x12" + wire.varint(len(_SCOPE) + length) + _SCOPE
+            body = b"".join([b"\x0a", wire.varint(len(scope) + length), scope, *items])
             if parts and size + len(body) > BATCH_BYTES:
                 yield Batch(signal, count, b"".join(parts))
                 parts, size, count = [], 0, 0
@@ -51,9 +53,10 @@ def _batches(signal: Signal, groups: Iterable[tuple[Source, list[bytes]]]) -> It
         yield Batch(signal, count, b"".join(parts))
 
 
-def _within_size(items: list[bytes]) -> Iterator[list[bytes]]:
-    if len(items) > 1 and sum(map(len, items)) > BATCH_BYTES:
+def _within_size(items: list[bytes]) -> Iterator[tuple[list[bytes], int]]:
+    length = sum(map(len, items))
+    if len(items) > 1 and length > BATCH_BYTES:
         yield from _within_size(items[: len(items) // 2])
         yield from _within_size(items[len(items) // 2 :])
     elif items:
-        yield items
+        yield items, length

@@ -17,7 +17,7 @@ from otelk8s.model.settings import ForwardReceiver
 from otelk8s.receivers.budget import Holding
 from otelk8s.receivers.context import Context, server_context
 from otelk8s.receivers.forward_entries import read_chunk
-from otelk8s.receivers.forward_frames import Framer, Message, read_message
+from otelk8s.receivers.forward_frames import Frame, Framer, Message, read_message
 
 _NAME = "forward"
 _HOSTNAME = b"otelk8s"
@@ -152,7 +152,7 @@ class _Connection(asyncio.BufferedProtocol):
             frames = await self._frames(_HANDSHAKE_SECONDS, most=1)
             if not frames:
                 return
-            ping = msgpack.unpackb(frames[0], raw=True)
+            ping = [msgpack.unpackb(element, raw=True) for element in frames[0]]
         except (Refused, ValueError):
             ping = None
         match ping:
@@ -167,16 +167,16 @@ class _Connection(asyncio.BufferedProtocol):
                 self._transport.write(msgpack.packb(["PONG", False, "shared_key mismatch", "", ""]))
                 raise Refused("unauthenticated", "its shared_key is missing or wrong")
 
-    async def _frames(self, patience: float, most: float = math.inf) -> list[bytearray]:
+    async def _frames(self, patience: float, most: float = math.inf) -> list[Frame]:
         """Whole messages, at least one; none once the connection has ended."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + patience
-        frames: list[bytearray] = []
+        frames: list[Frame] = []
         paused = False
         while True:
             self._news.clear()
             try:
-                while len(frames) < most and (frame := self._framer.next_frame()):
+                while len(frames) < most and (frame := self._framer.next_frame()) is not None:
                     frames.append(frame)
             except Refused:
                 if not frames:  # else it is met again, once the good messages before it are stored
@@ -204,7 +204,7 @@ class _Connection(asyncio.BufferedProtocol):
             if paused := self._framer.pending == before:
                 self._framer.check_lengths()
 
-    async def _take(self, frames: list[bytearray]) -> None:
+    async def _take(self, frames: list[Frame]) -> None:
         self._holding.reading = False
         messages: list[Message] = []
         size = 0

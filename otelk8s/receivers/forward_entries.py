@@ -4,11 +4,11 @@ The fast path decodes only the line, and reads the metadata that every record re
 A property test holds it equal to the plain path, which takes whatever the fast one cannot.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 from zlib import crc32
 
 import msgpack
@@ -24,6 +24,9 @@ from otelk8s.receivers.shipped import Runs, clean, text_of, too_deep
 
 _GROUP_START, _GROUP_END = 0xFFFFFFFF, 0xFFFFFFFE
 _SAMPLED = 4096
+_USUAL_VALUES = {
+    (key, msgpack.packb(value)): value for key, value in (("stream", "stderr"), ("stream", "stdout"), ("_p", "F"))
+}
 _MOST_KEYS = 32
 _LARGEST_REMEMBERED = 8192
 
@@ -124,17 +127,21 @@ class _Timed(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=Fal
 class _Shape(msgspec.Struct, frozen=True):
     decoder: msgspec.msgpack.Decoder[list[Any]]
     other_keys: tuple[str, ...]
-    others_of: Callable[[Any], tuple[msgspec.Raw, ...]]
+    getters: tuple[Callable[[Any], msgspec.Raw], ...]
 
 
 @lru_cache(64)
-def _shape(line_key: str, timed: bool, other_keys: tuple[str, ...]) -> _Shape:
-    """A decoder for records that have exactly these keys."""
+def _shape(line_key: str, timed: bool, other_keys: tuple[str, ...], fixed: tuple[tuple[str, str], ...]) -> _Shape:
+    """A decoder for records that have exactly these keys. It checks the `fixed` values itself, and makes no objects."""
     names = {f"other_{position}": key for position, key in enumerate(other_keys)}
-    fields = [("line", str), *([("time", str)] if timed else []), *((name, msgspec.Raw) for name in names)]
-    record = msgspec.defstruct(
-        "Record", fields, rename=names | {"line": line_key}, forbid_unknown_fields=True, gc=False
-    )
+    fields: list[tuple[str, Any]] = [
+        ("line", str),
+        *([("time", str)] if timed else []),
+        *((name, msgspec.Raw) for name in names),
+    ]
+    fields += [(f"fixed{key}", Literal[value]) for key, value in fixed]
+    renamed = names | {"line": line_key} | {f"fixed{key}": key for key, _ in fixed}
+    record = msgspec.defstruct("Record", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
     entry = msgspec.defstruct(
         "Entry",
         [("time", int | Ext | _Timed), ("record", record)],
@@ -142,10 +149,7 @@ def _shape(line_key: str, timed: bool, other_keys: tuple[str, ...]) -> _Shape:
         forbid_unknown_fields=True,
         gc=False,
     )
-    paths = list(names)
-    # attrgetter gives a tuple only for two paths or more.
-    others_of = attrgetter(*(paths * 2 if len(paths) == 1 else paths)) if paths else lambda _: ()
-    return _Shape(msgspec.msgpack.Decoder(list[entry]), other_keys, others_of)  # type: ignore[valid-type]
+    return _Shape(msgspec.msgpack.Decoder(list[entry]), other_keys, tuple(map(attrgetter, names)))  # type: ignore[valid-type]
 
 
 class _Stamps:
@@ -180,8 +184,17 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
         if line_key is None or line_key == "time" or len(first) > _MOST_KEYS:
             return None
         timed = "time" in first
-        shape = _shape(line_key, timed, tuple(key for key in first if key not in (line_key, "time")))
-        entries = shape.decoder.decode(array_header(message.count) + message.entries)
+        keys = tuple(key for key in first if key not in (line_key, "time"))
+        fixed = {
+            key: _USUAL_VALUES[key, bytes(first[key])] for key in keys if (key, bytes(first[key])) in _USUAL_VALUES
+        }
+        array = message.array or array_header(message.count) + message.entries
+        try:
+            shape = _shape(line_key, timed, tuple(key for key in keys if key not in fixed), tuple(fixed.items()))
+            entries = shape.decoder.decode(array)
+        except msgspec.ValidationError:
+            shape, fixed = _shape(line_key, timed, keys, ()), {}
+            entries = shape.decoder.decode(array)
     except (msgspec.DecodeError, ValueError, msgpack.UnpackException):
         return None
     records = list(map(_record_of, entries))
@@ -191,18 +204,27 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
             return None
     by_source: dict[Source, tuple[list[str], list[Any], list[Origin | None]]] = {}
     position = 0
-    for raws, same in groupby(records, shape.others_of):
-        values = tuple(map(bytes, raws))
+    for raws, count in _alike([list(map(getter, records)) for getter in shape.getters], len(records)):
+        values = (*map(bytes, raws), *(bytes(first[key]) for key in fixed))
         small = sum(map(len, values)) + len(message.tag) < _LARGEST_REMEMBERED
-        source, origin = (_describe_remembered if small else _describe)(message.tag, shape.other_keys, values)
+        source, origin = (_describe_remembered if small else _describe)(
+            message.tag, (*shape.other_keys, *fixed), values
+        )
         texts, own, origins = by_source.setdefault(source, ([], [], []))
-        lines = list(map(_line_of, same))
-        texts += lines
-        own += entries[position : (position := position + len(lines))]
-        origins += [origin] * len(lines)
+        texts += map(_line_of, records[position : position + count])
+        own += entries[position : position + count]
+        origins += [origin] * count
+        position += count
     return [
         Run(source, texts, _Stamps(own, timed=timed), origins) for source, (texts, own, origins) in by_source.items()
     ]
+
+
+def _alike(columns: list[list[msgspec.Raw]], rows: int) -> list[tuple[Sequence[msgspec.Raw], int]]:
+    """Each stretch of equal rows, and its length."""
+    if all(column.count(column[0]) == rows for column in columns):
+        return [([column[0] for column in columns], rows)]
+    return [(row, len(list(same))) for row, same in groupby(zip(*columns, strict=True))]
 
 
 def _first_entry(message: Message) -> bytes | memoryview:

@@ -1,5 +1,7 @@
 """Cuts a Forward stream into messages, with no I/O."""
 
+from itertools import pairwise
+
 import msgpack
 import msgspec
 
@@ -7,7 +9,8 @@ from otelk8s.model.limits import Limits, Refused
 from otelk8s.receivers.compression import decompress
 from otelk8s.receivers.shipped import text_of, too_deep
 
-_PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw] | None)
+_NIL = 0xC0
+_MOST_ELEMENTS = 6
 _ARRAYS = frozenset({*range(0x90, 0xA0), 0xDC, 0xDD})
 # For a type byte that a length follows: the length's size, and the bytes between it and the payload.
 _PAYLOADS = {
@@ -34,18 +37,30 @@ class Message(msgspec.Struct):
     count: int
     chunk: bytes | None = None  # to acknowledge
     is_logs: bool = True
+    array: memoryview | None = None  # the entries as one value, where they came so
 
 
 def malformed(what: str) -> Refused:
     return Refused("malformed", f"it is not the Forward protocol: {what}")
 
 
+Frame = list[memoryview]  # the elements of one message; none for a heartbeat
+
+
+def _unpacker() -> msgpack.Unpacker:
+    return msgpack.Unpacker(max_buffer_size=2**31 - 1, read_size=4096)
+
+
 class Framer:
+    """A message does not say its length, so an unpacker skips through it to find where each element ends."""
+
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._unpacker = msgpack.Unpacker(max_buffer_size=2**31 - 1, read_size=4096)
+        self._unpacker = _unpacker()
         self._buffer = bytearray()
         self._start = 0  # of the buffer, in the stream
+        self._elements = 0
+        self._cuts: list[int] = []
         self._checked = 0
 
     @property
@@ -56,35 +71,43 @@ class Framer:
         self._buffer += data
         self._unpacker.feed(data)
 
-    def next_frame(self) -> bytearray | None:
-        if not self._buffer:
+    def next_frame(self) -> Frame | None:
+        whole = bool(self._buffer) and self._find_cuts()
+        size = self._cuts[-1] if whole else len(self._buffer)
+        if size > self.limit:
+            raise Refused.past("message_bytes", self.limit)
+        if not whole:
             return None
-        if self._buffer[0] not in _ARRAYS and self._buffer[0] != 0xC0:
-            raise malformed(
-                "it starts as TLS, which this receiver lacks" if self._buffer[0] == 0x16 else "not a msgpack array"
-            )
+        if size == len(self._buffer):  # as it is from a sender that waits for its ack, and then nothing is copied
+            message, self._buffer = memoryview(self._buffer), bytearray()
+            self._unpacker, self._start = _unpacker(), 0
+        else:
+            message = memoryview(self._buffer[:size])
+            del self._buffer[:size]
+            self._start += size
+        cuts, self._cuts, self._checked = self._cuts, [], 0
+        return [message[start:end] for start, end in pairwise(cuts)]
+
+    def _find_cuts(self) -> bool:
+        unpacker, first = self._unpacker, self._buffer[0]
+        if first not in _ARRAYS and first != _NIL:
+            raise malformed("it starts as TLS, which this receiver lacks" if first == 0x16 else "not a msgpack array")
         try:
-            self._unpacker.skip()
-            size = self._unpacker.tell() - self._start
+            if not self._cuts:
+                self._elements = (unpacker.skip() or 0) if first == _NIL else unpacker.read_array_header()
+                self._cuts.append(unpacker.tell() - self._start)
+            if self._elements > _MOST_ELEMENTS:
+                raise malformed(f"a message of {self._elements} elements")
+            while len(self._cuts) <= self._elements:
+                unpacker.skip()
+                self._cuts.append(unpacker.tell() - self._start)
         except msgpack.OutOfData:
-            size = 0
+            return False
         except msgpack.StackError:
             raise too_deep() from None
         except ValueError:
             raise malformed("not msgpack") from None
-        if (size or len(self._buffer)) > self.limit:
-            raise Refused.past("message_bytes", self.limit)
-        if not size:
-            return None
-        if size == len(self._buffer):
-            frame, self._buffer = self._buffer, bytearray()
-            self._unpacker, self._start = msgpack.Unpacker(max_buffer_size=2**31 - 1, read_size=4096), 0
-        else:
-            frame = self._buffer[:size]
-            del self._buffer[:size]
-            self._start += size
-        self._checked = 0
-        return frame
+        return True
 
     def check_lengths(self) -> None:
         """For a sender that has paused: refuse now if its message promises more than the limit."""
@@ -108,18 +131,17 @@ class Framer:
         self._checked = position
 
 
-def read_message(frame: bytearray, limits: Limits) -> Message | None:
+def read_message(frame: Frame, limits: Limits) -> Message | None:
     """None for a heartbeat."""
     try:
-        raws = _PARTS.decode(frame)
-        return None if raws is None else _read_parts([memoryview(raw) for raw in raws], limits)
+        return _read_parts(frame, limits) if frame else None
     except (RecursionError, msgpack.StackError):
         raise too_deep() from None
-    except (msgspec.DecodeError, ValueError, TypeError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
         raise malformed(str(error) or "its entries end early") from None
 
 
-def _read_parts(parts: list[memoryview], limits: Limits) -> Message:
+def _read_parts(parts: Frame, limits: Limits) -> Message:
     if len(parts) < 2 or parts[0][0] not in _STRINGS:
         raise malformed("a message is a tag and its entries")
     tag = text_of(msgpack.unpackb(parts[0], raw=True))
@@ -142,7 +164,7 @@ def _read_parts(parts: list[memoryview], limits: Limits) -> Message:
         message.entries, message.count = b"".join((b"\x92", time, parts[2])), 1
     elif is_list:
         width = {0xDC: 2, 0xDD: 4}.get(second[0], 0)
-        message.entries = second[1 + width :]
+        message.array, message.entries = second, second[1 + width :]
         message.count = int.from_bytes(second[1 : 1 + width], "big") if width else second[0] - 0x90
     else:
         entries: bytes | memoryview = second[1 + _PAYLOADS.get(second[0], (0, 0))[0] :]

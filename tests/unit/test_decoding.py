@@ -38,7 +38,7 @@ def read(stream, step=10**9):
     framer, runs = Framer(Limits().message_bytes), []
     for start in range(0, len(stream), step):
         framer.feed(stream[start : start + step])
-        while frame := framer.next_frame():
+        while (frame := framer.next_frame()) is not None:
             if (message := read_message(frame, Limits())) and message.is_logs:
                 runs += forward_entries.read_chunk(message, KEYS).runs
         framer.check_lengths()
@@ -117,7 +117,7 @@ def test_the_fast_forward_path_equals_the_plain_one(records, nested):
         [[senders.event_time(at), {}] if nested else 7, record]
         for (at, _), record in zip(STAMPED, records, strict=False)
     ]
-    message = read_message(bytearray(msgpack.packb(["t", entries])), Limits())
+    message = read_message([memoryview(msgpack.packb(element)) for element in ("t", entries)], Limits())
     fast = forward_entries.read_fast(message, KEYS)
     assert fast is not None or any(record.get("time") == "yesterday" for record in records)
     assert fast is None or lines_of(fast) == lines_of(
