@@ -135,6 +135,8 @@ class Delivery:
                 lane.signal, sum(row.batch.items for row in rows), b"".join(row.batch.body for row in rows)
             )
             lane.parts = [lane.whole]
+        else:
+            lane.strikes.clear()
         return bool(rows)
 
     async def _send_first(self, lane: _Lane) -> None:

@@ -139,6 +139,8 @@ def events_of(value: Any, shared: Document) -> Iterator[Any]:
     elif isinstance(value.get("values"), list) and isinstance(value.get("stream"), dict):  # Loki
         rows = (row for row in value["values"] if isinstance(row, list) and len(row) > 1)
         yield from ({"labels": value["stream"], "timestamp": row[0], "line": row[1]} for row in rows)
+    elif isinstance(value.get("resourceLogs"), list):
+        yield from _otlp_events(value)
     elif isinstance(value.get("rows"), list) and isinstance(value.get("columns"), list):  # Log Analytics
         names = [str(column.get("name") if isinstance(column, dict) else column) for column in value["columns"]]
         yield from (dict(zip(names, row, strict=False)) for row in value["rows"] if isinstance(row, list))
@@ -149,6 +151,22 @@ def events_of(value: Any, shared: Document) -> Iterator[Any]:
         yield from events_of(value[key], shared | scalars)
     else:
         yield shared | value if shared else value
+
+
+def _otlp_events(request: Document) -> Iterator[Document]:
+    """What the Collector's file exporter writes."""
+
+    def under(value: Any, key: str) -> list[Document]:
+        found = value.get(key) if isinstance(value, dict) else None
+        return [each for each in (found if isinstance(found, list) else [found]) if isinstance(each, dict)]
+
+    for group in under(request, "resourceLogs"):
+        pairs = under(group.get("resource"), "attributes")
+        labels = {str(pair.get("key")): value.get("stringValue") for pair in pairs for value in under(pair, "value")}
+        for record in (record for scope in under(group, "scopeLogs") for record in under(scope, "logRecords")):
+            for body in under(record, "body"):
+                line = body.get("stringValue", json.dumps(body))
+                yield {"labels": labels, "timestamp": record.get("timeUnixNano"), "line": line}
 
 
 def _line_of(document: Document) -> tuple[str | None, str, Document]:
@@ -237,6 +255,7 @@ def _locate(source: Source, document: Document) -> Source:
 
 
 _LOCATING_KEYS = (
+    *_SOURCE_KEYS,
     *(key for keys in _SOURCE_KEYS.values() for key in keys),
     *("stream", "Stream", "logGroup", "logGroupName", "@log", "logStream", "logStreamName", "@logStream"),
     *("resourceId", "_ResourceId", "ResourceId", "project_id"),
@@ -250,7 +269,7 @@ def _first(labels: Mapping[str, str], *keys: str) -> str:
 @lru_cache(1024)
 def _located(source: Source, pairs: tuple[tuple[str, str], ...]) -> Source:
     labels = dict(pairs)
-    resource: Document = {name: _first(labels, *keys) for name, keys in _SOURCE_KEYS.items()}
+    resource: Document = {name: _first(labels, name, *keys) for name, keys in _SOURCE_KEYS.items()}
     if labels.get("component_name") in _GKE_COMPONENTS:
         resource["service.name"] = f"kube-{labels['component_name']}"
     if "project_id" in labels:

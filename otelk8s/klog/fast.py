@@ -23,6 +23,10 @@ _USUAL = re.compile(
 )
 
 
+_ODD_CHARACTERS = "\n\r\x1b\xa0"
+_ODD = re.compile(f"[{_ODD_CHARACTERS}]")
+
+
 class FastReader:
     def __init__(
         self, maker: RecordMaker, reader: LineReader, limits: Limits, tally: Tally, *, skip_info: bool
@@ -78,10 +82,8 @@ class FastReader:
 
     def _blank_odd_lines(self, texts: list[str], joined: str) -> list[str]:
         longest = self._limits.line_length
-        if "\n" in joined or "\r" in joined or "\x1b" in joined or len(joined) > longest:
-            return [
-                "" if "\n" in text or "\r" in text or "\x1b" in text or len(text) > longest else text for text in texts
-            ]
+        if len(joined) > longest or any(character in joined for character in _ODD_CHARACTERS):
+            return ["" if len(text) > longest or _ODD.search(text) else text for text in texts]
         return texts
 
     def _read_block(self, state: SourceState, run: Run, texts: list[str], start: int, header: tuple[str, ...]) -> int:

@@ -42,6 +42,7 @@ class FileReader:
             run = Run(source, lines or [], [0] * len(lines or ()), [None] * len(lines or ()))
             records = self._assembler.feed(run, self._now, self._wall()) + self._assembler.expire(self._now)
             self._assembler.changes()
+            _place_untimed(records)
             yield records + self._assembler.shed()
         if failure:
             raise failure
@@ -61,6 +62,13 @@ class FileReader:
         except Unreadable as failure:
             return ahead, failure
         return ahead, None
+
+
+def _place_untimed(records: list[Record]) -> None:
+    """A line whose source shows no time, such as a prompt, takes a neighbour's."""
+    near = next((record.time for record in records if record.time), 0)
+    for record in records:
+        near = record.time = record.time or near
 
 
 def _even_batches(lists: Batches) -> Batches:

@@ -99,6 +99,10 @@ class Fragments:
     def _repeats(self, fragment: Fragment, piece: Piece) -> bool:
         """An OTLP retry has no chunk id. Inside one chunk, equal lines are real."""
         line = piece.lines[0]
+        if fragment.doubled or (piece.kind == "head" and fragment.head >= 0):
+            repeated = any(other.lines[0].text == line.text for other in fragment.pieces)
+            fragment.doubled |= repeated
+            return repeated
         if self._ordered or fragment.pieces[0].lines[0].run == line.run == fragment.pieces[-1].lines[0].run:
             return False
         held = (other.lines[0] for other in fragment.pieces)

@@ -19,7 +19,7 @@ _HEAD = re.compile(rf"{QUOTED}(.*) {_START}(?:{_TOTAL}|(?: \(?[^()\n]{{0,40}}\)?
 _OLD_HEAD = re.compile(rf"{QUOTED}(.*) {_OLD_START}(?:{_TOTAL}|(?: \(?[^()\n]{{0,40}}\)?)?>?$)", _FLAGS)
 
 # Groups: `---` or `[`, name, fields, milliseconds, minute, seconds, closing brackets.
-ITEM = re.compile(rf"[ \xa0]*(---|\[){QUOTED}(.*) (-?\d{{1,12}})ms \({CLOCK}\)(\]*)", _FLAGS)
+ITEM = re.compile(rf" *(---|\[){QUOTED}(.*) (-?\d{{1,12}})ms \({CLOCK}\)(\]*)", _FLAGS)
 # Groups: time since the start, duration, message.
 OLD_STEP = re.compile(rf"\[({DURATION})\] \[({DURATION})\] (.*)", re.ASCII)
 

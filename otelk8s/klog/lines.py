@@ -67,6 +67,7 @@ class Fragment(msgspec.Struct, omit_defaults=True):
     opened: float = 0
     head: int = -1  # positions in `pieces`
     end: int = -1
+    doubled: bool = False  # its head came twice, as where two exports overlap
 
 
 class SourceState(msgspec.Struct, omit_defaults=True):

@@ -23,6 +23,11 @@ _START_UP = 5 * SECOND
 TELLING = ("Version: ", '"Starting ', "FLAG: --v=")
 
 
+def _without_blank_tail(text: str) -> str:
+    end = text.find("\n", len(text.rstrip()))
+    return text if end < 0 else text[:end]
+
+
 class RecordMaker:
     """Appends to `out`. Both the line-by-line reader and the fast path end here."""
 
@@ -38,7 +43,7 @@ class RecordMaker:
         first = lines[0]
         text = "\n".join([line.text for line in lines])
         if len(lines) > 1:
-            text = text.rstrip("\n")
+            text = _without_blank_tail(text)
         parsed, origin = first.parsed, first.origin
         attributes = parsed.attributes if parsed else None
         if self.redactor:
@@ -49,6 +54,8 @@ class RecordMaker:
                 record.message, record.attributes = read_structured(record.message)
         elif parsed:
             record = Record(state.source, time, parsed.severity, parsed.site, text, text, origin, attributes)
+            if parsed.is_klog and not attributes and text.startswith('"'):  # a cloud took only the header off
+                record.message, record.attributes = read_structured(text)
         else:
             record = Record(state.source, time, "", "", text, text, origin)
         if first.unknown:
@@ -123,7 +130,8 @@ class RecordMaker:
             anchor = logged or stamp or near or clock.first or self._undated()
             offset = clock.minute_offset if clock.minute else clock.offset_at(anchor, 0, self.calendar)
         block = read_block(number, head, pieces[1:] if head else pieces, anchor, offset, self._limits.block_depth)
-        record.time = logged or (clock.saw(block.root.end) if head and head.day else block.root.end)
+        ended = stamp if 0 <= stamp - block.root.end < SECOND else block.root.end
+        record.time = logged or (clock.saw(ended) if head and head.day else ended)
         record.severity = record.severity or "I"
         return block
 

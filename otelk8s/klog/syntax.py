@@ -2,7 +2,7 @@
 
 import re
 
-_HEADER = r"([IWEF])\d{4} \d\d:\d\d:(\d\d\.\d{6})[ \t\xa0]+\d{1,10} ([^\s:\]]{1,200}:\d{1,9})\](?: |$)"
+_HEADER = r"([IWEF])\d{4} \d\d:\d\d:(\d\d\.\d{6})[ \t]+\d{1,10} ([^\s:\]]{1,200}:\d{1,9})\](?: |$)"
 _PIECE = r"Trace\[(\d{1,18})\]: ?"
 
 # Groups: severity, seconds, call site, message.

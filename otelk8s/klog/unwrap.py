@@ -16,6 +16,7 @@ from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import parse_instant
 
 _ANSI = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_ESCAPED_NEWLINE = re.compile(r"(?:#012|\\n)(?:(?=Trace\[\d+\]: )|(?<=END\\n)$|(?<=END#012)$)")  # rsyslog's, and C's
 _DEEPEST_WRAPPING = 8
 _MOST_REMEMBERED = 100
 _MOST_PARTS = 1000
@@ -31,6 +32,12 @@ class Sink(Protocol):
 
 def without_colour(text: str) -> str:
     return _ANSI.sub("", text) if "\x1b" in text else text
+
+
+def _has_a_browsers_spaces(text: str) -> bool:
+    """Text copied from a page can have no-break spaces where klog's own would be."""
+    mark = MARK.search(plain := text.replace("\xa0", " "), 0, 500)
+    return bool(mark and ("Trace[" in plain or "\xa0" in text[: mark.end()] or plain.startswith('"', mark.end())))
 
 
 @lru_cache(1024)
@@ -56,6 +63,8 @@ class Unwrapper:
         text = line.text.removesuffix("\n").removeprefix("\ufeff")
         if "\x1b" in text and MARK.search(plain := without_colour(text)):
             text = plain
+        if "\xa0" in text and _has_a_browsers_spaces(text):
+            text = text.replace("\xa0", " ")
         if "\n" not in text:
             line.text = text.rstrip("\r")
             self._peel(line, source, depth)
@@ -99,7 +108,7 @@ class Unwrapper:
             self._open(line, value, source, depth)
         elif (prefix := prefixes.unknown_prefix(text)) and may_be_flattened(text[len(prefix) + 30 :]):
             first, *others = split_flattened(text[len(prefix) :])
-            self._emit_flattened(replace(line, text=prefix + first), others, outer, source, depth)
+            self._emit_flattened(replace(line, text=prefix + first), others, outer, source, depth, continues=True)
         else:
             self._emit(line, outer, source, continues=True)
 
@@ -112,7 +121,9 @@ class Unwrapper:
 
     def _klog(self, line: Line, mark: re.Match[str], outer: Source, source: Source, depth: int) -> None:
         others: list[str] = []
-        if may_be_flattened(line.text[mark.end() + 1 :]):
+        if line.text.startswith("Trace[", mark.end() if mark[1] else 0) and _ESCAPED_NEWLINE.search(line.text):
+            line.text, *others = filter(None, _ESCAPED_NEWLINE.split(line.text))
+        elif may_be_flattened(line.text[mark.end() + 1 :]):
             line.text, *others = split_flattened(line.text, wrapped=bool(line.prefix or source.stream))
         self._emit_flattened(line, others, outer, source, depth, continues=not mark[1])
 

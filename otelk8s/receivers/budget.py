@@ -26,6 +26,9 @@ class Budget:
     def has_room(self) -> bool:
         return self.used < self._limit
 
+    def may_read_much(self, holding: "Holding") -> bool:
+        return self.has_room or self._overdrawn is holding
+
     def add(self, holding: "Holding", size: int) -> None:
         holding.active = time.monotonic()
         if not holding.size:

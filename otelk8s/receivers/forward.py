@@ -76,6 +76,7 @@ class _Connection(asyncio.BufferedProtocol):
         self._holding = Holding(self._evict)
         self._news = asyncio.Event()
         self._closed = self._evicted = self._ready = False
+        self._resends = True  # until it sends a chunk that asks for no ack
         self._peer = "an unknown peer"
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -88,7 +89,7 @@ class _Connection(asyncio.BufferedProtocol):
         task.add_done_callback(self._server.tasks.discard)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return _SCRATCH if self._context.budget.has_room or self._holding.size > _SMALL_READ else _SCRATCH[:_SMALL_READ]
+        return _SCRATCH if self._context.budget.may_read_much(self._holding) else _SCRATCH[:_SMALL_READ]
 
     def buffer_updated(self, nbytes: int) -> None:
         self._framer.feed(_SCRATCH[:nbytes])
@@ -194,7 +195,13 @@ class _Connection(asyncio.BufferedProtocol):
                         else Refused.past("idle_seconds", patience)
                     )
                 return []
-            await self._context.budget.room(self._holding)
+            try:
+                await self._context.budget.room(self._holding)
+            except Busy:
+                if self._resends:
+                    raise
+                deadline = loop.time() + patience
+                continue
             self._transport.resume_reading()
             soon = self._framer.pending and not paused
             timer = loop.call_at(min(deadline, loop.time() + _PAUSE_SECONDS) if soon else deadline, self._news.set)
@@ -232,6 +239,7 @@ class _Connection(asyncio.BufferedProtocol):
         chunks = [read_chunk(message, context.line_keys, context.returned_prefixes) for message in logs]
         if chunks:
             # A sender that asks for no ack will not send again, so it is made to wait instead.
+            self._resends = bool(acks)
             await context.submit(_NAME, chunks, 0 if acks else math.inf)
         for chunk in acks:
             if not self._transport.is_closing():

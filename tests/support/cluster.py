@@ -29,9 +29,9 @@ def _in_background(server):
 
 
 class Cluster(contextlib.ExitStack):
-    def __init__(self, folder, tracing_port=None):
+    def __init__(self, folder, tracing_port=None, verbosity=2):
         super().__init__()
-        self.folder, self._tracing_port = folder, tracing_port
+        self.folder, self._tracing_port, self._verbosity = folder, tracing_port, verbosity
         self.etcd_delay = self.webhook_delay = 0
         self.port = free_port()
         self.certificates = Certificates(folder)
@@ -84,7 +84,7 @@ class Cluster(contextlib.ExitStack):
     def _start_apiserver(self, etcd_port):
         (self.folder / "tokens.csv").write_text(f"{_ADMIN_TOKEN},admin,1,system:masters\n")
         flags = {
-            "v": 2,
+            "v": self._verbosity,
             "etcd-servers": f"http://127.0.0.1:{etcd_port}",
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",

@@ -109,3 +109,14 @@ def test_a_number_that_repeats_starts_a_new_block():
     first, second = block(1, START, 600), block(1, START.replace(hour=10), 700)
     blocks = [record.block for record in read([first[0], *second])]
     assert [(each.complete, each.root.printed_duration // 10**6) for each in blocks] == [(False, 600), (True, 700)]
+
+
+def test_lines_that_two_exports_both_hold_give_one_block():
+    assert convert([line for line in UPDATE for _ in range(2)]).span_facts() == convert(UPDATE).span_facts()
+
+
+def test_a_structured_message_whose_header_a_cloud_took_off():
+    (record,) = read(
+        '{"insertId":"a","severity":"WARNING","sourceLocation":{"file":"a.go","line":"3"},"message":"\\"m\\" a=1"}'
+    )
+    assert (record.severity, record.site, record.message, record.attributes) == ("W", "a.go:3", "m", {"a": "1"})

@@ -51,6 +51,7 @@ _SPLINTERS = [
     ",err:x",
     "\x1b[0m",
     "µ",
+    "\xa0",
     "\t",
 ]
 
@@ -109,6 +110,7 @@ def test_every_line_is_accounted_for(lines, seed, ordered):
 def test_no_character_is_lost(lines):
     wrappings = ("[pod/", "2025-", "x ")
     kept = [line for line in lines if not any(mark in line[:60] or "\x1b" in line for mark in wrappings)]
+    kept = list(dict.fromkeys(kept))  # a block drops a line that it has already
     texts = [f"{(record.attributes or {}).get('klog.prefix', '')}{record.text}" for record in read(kept)]
     lost = Counter("".join("".join(kept).split())) - Counter("".join(texts))
     assert lost.keys() <= {">"}  # a quoted paste's

@@ -48,6 +48,10 @@ GKE_RESOURCE = {"labels": {"cluster_name": "prod", "component_name": "apiserver"
 GKE_ENTRIES = each(
     lambda time, line: {"insertId": "a", "timestamp": time, "jsonPayload": {"message": line}, "resource": GKE_RESOURCE}
 )
+OTLP_GROUP = {
+    "resource": {"attributes": [{"key": "k8s.pod.name", "value": {"stringValue": "api-1"}}]},
+    "scopeLogs": [{"logRecords": [{"body": {"stringValue": line}} for line in LINES]}],
+}
 POD = {"k8s.pod.name": "api-1"}
 PROD = {"k8s.cluster.name": "prod", "service.name": "kube-apiserver"}
 
@@ -106,6 +110,14 @@ LINE_FORMS = {
         {},
     ),
     "aws logs tail": (each(lambda time, line: f"{time} {STREAM} {line}"), {"service.instance.id": STREAM}),
+    "no-break spaces": ([line.replace(" ", "\xa0") for line in LINES[:-2]] + LINES[-2:], {}),
+    "rsyslog's escapes": ([logs.BEFORE, "#012".join(logs.UPDATE), *LINES[-3:]], {}),
+    "journald, a record in one entry": (
+        [f"Mar 14 09:26:54 n k3s[1]: {line}" if line[0] in "IE" else " " * 26 + line for line in LINES[:-2]]
+        + LINES[-2:],
+        {"k8s.node.name": "n"},
+    ),
+    "otlp json": ([json.dumps({"resourceLogs": [OTLP_GROUP]})], POD),
     "eks batch": ([json.dumps(EKS_BATCH)], PROD),
     "aks batch": ([json.dumps({"records": AKS_RECORDS})], PROD | POD),
     "aks rows, newest first": ([json.dumps(AKS_ROWS[::-1])], PROD | POD),
@@ -146,6 +158,7 @@ FILE_FORMS = {
     "powershell": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 with no bom": TEXT.encode("utf-16-be"),
     "gzip, two members": gzip.compress(TEXT[:300].encode()) + gzip.compress(TEXT[300:].encode()),
+    "blank lines after": TEXT + "\n   \n",
     "newest first": LINES[::-1],
     "whole seconds, newest first": json_lines({"logStreamName": STREAM} | event for event in EKS_EVENTS[::-1]),
     "gcloud": json.dumps(GKE_ENTRIES[::-1], indent=2),
@@ -204,6 +217,7 @@ def test_newlines_turned_into_spaces(form):
 def test_a_prompt_above_is_a_record_of_its_own():
     for form in (TEXT, FILE_FORMS["gcloud"]):
         output = convert("$ get logs\n" + form)
+        assert all(log.time for log in output.logs)
         assert sorted(output.bodies) == sorted(["$ get logs", *EXPECTED.bodies])
 
 
@@ -215,6 +229,7 @@ def test_json_logging_format():
     ]
     output = convert(json_lines(documents))
     assert output.span_facts() == EXPECTED.span_facts()
+    assert output.logs[0].time == EXPECTED.logs[1].time
     assert (output.logs[1].body, output.logs[1].severity_text) == ("Failed", "ERROR")
     assert output.logs[1].attributes == {
         "code.file.path": "a/b.go",
