@@ -53,12 +53,14 @@ class Assembler:
         self._saved_sizes: dict[str, int] = {}
         self._touched: dict[Source, SourceState] = {}
         self._joined = ""
-        self._now = 0.0
+        self._now = -1.0
         self._run = 0
 
     def feed(self, run: Run, now: float, wall: int) -> list[Record]:
         if not run.texts:
             return []
+        if now != self._now:
+            self._unwrapper.splits_left = self._reading.limits.message_records
         self._now, self._maker.wall = now, wall
         self._run += 1
         self._joined = "".join(run.texts)

@@ -50,6 +50,7 @@ class Unwrapper:
         self._sink = sink
         self._tally = tally
         self._longest_line = longest_line
+        self.splits_left = 0  # past it, a record that holds many lines stays one log
         self._shapes: set[str] = set()
         self._pod_prefixes: dict[str, Source] = {}
         self._last_inner: dict[Source, Source] = {}
@@ -71,15 +72,22 @@ class Unwrapper:
         elif text.startswith(("{", "[")) and (value := envelopes.read_json(text)) is not None:
             line.text = text
             self._open(line, value, source, depth)
-        elif MARK.search(text):
+        elif MARK.search(text) and self._may_split(text.count("\n")):
             first, *others = text.split("\n")
-            self._tally.split += len(others)
             self._peel(replace(line, text=first.rstrip("\r")), source, depth)
             for other in others:
                 self._peel(Line(other.rstrip("\r"), line.stamp, line.origin), source, depth)
         else:
             line.text, line.parsed = text, line.parsed or Parsed()  # its shipper has joined it already
             self._sink.take(line, source)
+
+    def _may_split(self, more_lines: int) -> bool:
+        if more_lines > self.splits_left:
+            self._tally.past_limits.append("message_records")
+            return False
+        self.splits_left -= more_lines
+        self._tally.split += more_lines
+        return True
 
     def _peel(self, line: Line, outer: Source, depth: int) -> None:
         source, text = outer, line.text
@@ -131,8 +139,9 @@ class Unwrapper:
         self, first: Line, others: list[str], outer: Source, source: Source, depth: int, *, continues: bool = False
     ) -> None:
         stamp, origin = first.stamp, first.origin
+        if others and not self._may_split(len(others)):
+            first.text, others = " ".join([first.text, *others]), []
         self._emit(first, outer, source, continues=continues)
-        self._tally.split += len(others)
         for text in others:
             if MARK.match(text):
                 self._sink.take(Line(text, stamp, origin), source)
@@ -153,11 +162,10 @@ class Unwrapper:
         events = list(envelopes.events_of(value, {}))
         if len(events) == 1 and events[0] is value and isinstance(value, dict):
             self._deliver(line, envelopes.open_envelope(line.text, value, source, line.stamp, self._shapes), depth)
-        elif any(map(envelopes.carries_a_line, events)):
+        elif any(map(envelopes.carries_a_line, events)) and self._may_split(len(events) - 1):
             opened = [self._open_event(event, source, line.stamp) for event in events]
             if is_newest_first((each.stamp, each.text) for each in opened):
                 opened.reverse()
-            self._tally.split += len(opened) - 1
             for each in opened:
                 self._deliver(Line("", origin=line.origin), each, depth)
         else:

@@ -12,6 +12,7 @@ NESTING = 100  # levels of msgpack or JSON
 class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     message_bytes: Annotated[int, Meta(gt=0, description="One Forward message or OTLP request, as sent")] = 16 * MIB
     decompressed_bytes: Annotated[int, Meta(gt=0, description="The same, once decompressed")] = 32 * MIB
+    message_records: Annotated[int, Meta(gt=0, description="Records in one message")] = 100_000
     in_flight_bytes: Annotated[int, Meta(gt=0, description="Messages being read, over all connections")] = 16 * MIB
     connections: Annotated[int, Meta(gt=0, description="Open connections to one receiver")] = 4096
     idle_seconds: Annotated[float, Meta(gt=0, description="A connection that completes no message is closed")] = 300

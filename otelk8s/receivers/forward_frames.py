@@ -172,7 +172,9 @@ def _read_parts(parts: Frame, limits: Limits) -> Message:
         message.entries = (
             entries if compression == "text" else decompress(entries, compression, limits.decompressed_bytes)
         )
-        message.count = _count_values(message.entries)
+        message.count = _count_values(message.entries, limits.message_records + 1)
+    if message.count > limits.message_records:
+        raise Refused.past("message_records", limits.message_records)
     return message
 
 
@@ -180,11 +182,11 @@ def _is_time_with_metadata(value: memoryview) -> bool:
     return value[0] == 0x92 and value[1] not in _ARRAYS
 
 
-def _count_values(entries: bytes | memoryview) -> int:
+def _count_values(entries: bytes | memoryview, most: int) -> int:
     unpacker = msgpack.Unpacker(max_buffer_size=len(entries) + 1)
     unpacker.feed(entries)
     count = 0
-    while unpacker.tell() < len(entries):
+    while unpacker.tell() < len(entries) and count < most:
         if entries[unpacker.tell()] not in _ARRAYS:
             raise malformed("an entry is not an array")
         unpacker.skip()

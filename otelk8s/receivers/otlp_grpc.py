@@ -15,12 +15,14 @@ from otelk8s.receivers.budget import request_share
 from otelk8s.receivers.compression import decompress, sniff
 from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token, server_context
 from otelk8s.receivers.otlp_logs import read_protobuf
+from otelk8s.receivers.otlp_size import check_records
 
 _NAME = "otlp_grpc"
 _SERVICE = "opentelemetry.proto.collector.logs.v1.LogsService"
 _CODES = {
     "unauthenticated": grpc.StatusCode.UNAUTHENTICATED,
     "message_bytes": grpc.StatusCode.RESOURCE_EXHAUSTED,
+    "message_records": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "decompressed_bytes": grpc.StatusCode.RESOURCE_EXHAUSTED,
 }
 _EXPECTED_BYTES = MIB  # gRPC tells a message's size only once it has read it
@@ -102,6 +104,7 @@ class OtlpGrpcServer:
             holding.reading = False
             if encoding := sniff(body):
                 body = decompress(body, encoding, context.limits.decompressed_bytes)
+            check_records(body, context.limits.message_records)
             chunk = read_protobuf(body, peer, context.line_keys)
             del body
             await context.submit(_NAME, [chunk], OTLP_PATIENCE)

@@ -11,6 +11,7 @@ from otelk8s.receivers.budget import Holding, request_share
 from otelk8s.receivers.compression import decompress
 from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token, server_context
 from otelk8s.receivers.http_server import HttpServer
+from otelk8s.receivers.otlp_size import check_records
 
 _NAME = "otlp_http"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -24,6 +25,7 @@ _STATUSES = {
     "not_logs": 404,
     "method": 405,
     "message_bytes": 413,
+    "message_records": 413,
     "decompressed_bytes": 413,
     "encoding": 415,
 }
@@ -67,6 +69,7 @@ class OtlpHttpServer(HttpServer):
             encoding = request.headers.get("Content-Encoding", "identity").lower()
             if encoding not in ("", "identity", "none"):
                 body = decompress(body, encoding, context.limits.decompressed_bytes)
+            check_records(body, context.limits.message_records, is_json=request.content_type == _JSON)
             chunk = read(body, peer, context.line_keys)
             del body
             await context.submit(_NAME, [chunk], OTLP_PATIENCE)

@@ -8,6 +8,7 @@ from functools import cache
 import grpc
 import msgpack
 
+from otelk8s.otel import wire
 from otelk8s.receivers.compression import zstd
 from tests.support import logs, senders
 
@@ -46,6 +47,10 @@ def _packed(data, compression):
     return msgpack.packb(["t", data, {"compressed": compression, "chunk": "a"}])
 
 
+def _empty_records():
+    return wire.field(b"\x0a", wire.field(b"\x12", b"\x12\x00" * 4 * 10**6))
+
+
 def _nested_json(depth):
     value = '{"arrayValue":{"values":[' * depth + "]}}" * depth
     return json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": "@"}]}]}]}).replace('"@"', value)
@@ -62,6 +67,9 @@ CASES = {
     "forward, 40 MB sent": ("message_bytes", _forward(lambda: msgpack.packb(["t", bytes(40 * MIB)]))),
     "forward, gzip bomb": ("decompressed_bytes", _forward(lambda: _packed(gzip_bomb(), "gzip"))),
     "forward, zstd bomb": ("decompressed_bytes", _forward(lambda: _packed(zstd_bomb(), "zstd"))),
+    "forward, a million records": ("message_records", _forward(lambda: msgpack.packb(["t", b"\x92\x01\x80" * 10**6]))),
+    "http, 4 million records": ("message_records", _http(413, _empty_records)),
+    "grpc, 4 million records": ("message_records", _grpc(_TOO_LARGE, _empty_records)),
     "forward, 200 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 200 + b"\x01")),
     "forward, 100,000 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 100_000 + b"\x01")),
     "forward, not msgpack": ("malformed", _forward(lambda: b"GET / HTTP/1.1\r\n\r\n")),
@@ -77,6 +85,7 @@ CASES = {
 # Text past these limits is not refused: it goes out in parts, or as a plain log.
 LINES = {
     "line_length": lambda: [logs.AFTER + "x" * 5 * MIB],
+    "message_records": lambda: [logs.AFTER + "\nx" * 500_000],
     "record_lines": lambda: [logs.UPDATE[0], *[logs.UPDATE[1]] * 10_500],
     "open_blocks": lambda: [logs.block(number, logs.START, 600)[0] for number in range(2000)],
     "block_depth": lambda: logs.block(1, logs.START, 600, ['["a" 9ms ({start})'] * 5000),

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otelk8s.klog.assembler import Assembler, Reading
 from otelk8s.klog.fields import read_fields
 from otelk8s.klog.values import read_structured, read_structured_slowly
 from otelk8s.model.limits import Limits
 from tests.support.logs import AFTER, BEFORE, LOG, UPDATE
-from tests.support.reading import convert, read
+from tests.support.reading import NOW, convert, read, run_of
 
 HEADER = "E0314 09:26:50.000100       1 a.go:1] "
 
@@ -142,3 +143,10 @@ def test_redaction_reaches_spans_and_logs_alike():
     assert output.span_facts() == convert(LOG).span_facts()
     assert output.roots[0].attributes["url"] == "/api/v1/namespaces/shop/secrets/REDACTED"
     assert output.roots[0].attributes["verb"] == "PUT"
+
+
+@pytest.mark.parametrize("separator", ["\n", " "])
+def test_a_shipped_record_that_holds_too_many_lines_stays_whole(separator):
+    text = separator.join([AFTER] * 20)
+    assembler = Assembler(Reading(limits=Limits(message_records=10)))
+    assert [record.text for record in assembler.feed(run_of([(0, text)]), 0, NOW) + assembler.close()] == [text]
