@@ -170,7 +170,7 @@ def shaping_of(settings: Settings, time_shift_ms: int | None = None) -> Shaping:
     )
 
 
-def defaults_of(settings: Settings, fallback_service: str) -> Defaults:
+def defaults_of(settings: Settings, *, for_files: bool) -> Defaults:
     named = {"k8s.cluster.name": settings.cluster, "k8s.node.name": settings.node, "service.name": settings.service}
     attributes: dict[str, Any] = {}
     if os.environ.get("OTEL_RESOURCE_ATTRIBUTES") or os.environ.get("OTEL_SERVICE_NAME"):
@@ -178,7 +178,8 @@ def defaults_of(settings: Settings, fallback_service: str) -> Defaults:
 
         attributes = dict(OTELResourceDetector().detect().attributes)
     attributes |= settings.resource
-    return Defaults(attributes | {key: value for key, value in named.items() if value}, fallback_service)
+    attributes |= {key: value for key, value in named.items() if value}
+    return Defaults(attributes, "kube-apiserver", describe_the_input=True) if for_files else Defaults(attributes)
 
 
 def state_dir_of(settings: Settings) -> Path:

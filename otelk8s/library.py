@@ -56,7 +56,7 @@ def export_spans(
 
     from otelk8s.otel.sdk import readable_spans
 
-    pipeline = Pipeline(Enricher(Defaults(dict(resource or {}), "kube-apiserver")), Shaping())
+    pipeline = Pipeline(Enricher(Defaults(dict(resource or {}), "kube-apiserver", describe_the_input=True)), Shaping())
     blocks = (record for record in records if record.block)
     count = 0
     while some := list(islice(blocks, _BLOCKS_PER_EXPORT)):

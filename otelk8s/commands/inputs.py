@@ -34,7 +34,7 @@ class Inputs:
     def __init__(
         self, names: Sequence[str], settings: Settings, *, skip_info: bool, time_shift_ms: int | None = None
     ) -> None:
-        defaults = config.defaults_of(settings, "kube-apiserver")
+        defaults = config.defaults_of(settings, for_files=True)
         if time_shift_ms is not None:
             defaults.attributes["otelk8s.time_shift_ms"] = time_shift_ms
         self.pipeline = Pipeline(Enricher(defaults), config.shaping_of(settings, time_shift_ms))

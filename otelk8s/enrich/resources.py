@@ -24,6 +24,7 @@ class Directory(Protocol):
 class Defaults(msgspec.Struct, frozen=True):
     attributes: dict[str, Any] = {}
     fallback_service: str = "unknown_service"
+    describe_the_input: bool = False  # as flags given with a file do; a gateway's describe its own cluster
 
 
 class Enricher:
@@ -45,7 +46,8 @@ class Enricher:
         if source.container and not source.service:
             stated["service.name"] = source.container
         own_uid, uid = defaults.get("k8s.cluster.uid"), stated.get("k8s.cluster.uid")
-        if source.cluster not in ("", defaults.get("k8s.cluster.name")) or (own_uid and uid and uid != own_uid):
+        foreign = source.cluster not in ("", defaults.get("k8s.cluster.name")) or (own_uid and uid and uid != own_uid)
+        if foreign and not self._defaults.describe_the_input:
             defaults = {key: value for key, value in defaults.items() if not key.startswith(_PLACING)}
         elif self._directory:
             placed = source if source.node or source.pod else replace(source, node=defaults.get("k8s.node.name", ""))

@@ -94,7 +94,7 @@ class Gateway:
 
             directory = KubernetesDirectory(self._settings.kubernetes, self._events)
             self._jobs.append(directory.run)
-        return Enricher(config.defaults_of(self._settings, "unknown_service"), directory)
+        return Enricher(config.defaults_of(self._settings, for_files=False), directory)
 
     def _held_lines(self) -> int:
         processors = [self._processor, *(self._kafka.processors if self._kafka else ())]

@@ -126,6 +126,8 @@ def _incident(incident: Incident, active: list[Activity]) -> Json:
         if each.source.cluster == incident.cluster and each.source.service in services
         if each.first - 10 * MINUTE <= incident.end and incident.start <= each.last + 10 * MINUTE
     }.union(nodes)
+    if len(peers) == 1 and nodes == [next(iter(sources)).name]:
+        nodes = []  # a lone file's name is no node
     details = incident.details
     steps = Counter(request.detail for request in requests if request.detail)
     records = Counter(each.detail for each in incident.evidence)

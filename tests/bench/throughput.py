@@ -60,7 +60,7 @@ def cpu(folder):
         ("ordinary", ORDINARY, {"otelk8s": (contenders.otelk8s, 0.5), "otelk8s, traces only": (TRACES_ONLY, 0.3)}),
         ("outage", OUTAGE, {"otelk8s": (contenders.otelk8s, 1.0)}),
     ):
-        chunks = make_chunks(LINES, share)
+        chunks, fewer = make_chunks(LINES, share), make_chunks(LINES // 3, share)
         programs = {name: make for name, (make, _) in ours.items()} | peers
         # In turn, so that a busy moment of the machine falls on all alike.
         rounds = [{name: measure(folder, make, chunks) for name, make in programs.items()} for _ in range(REPEATS)]
@@ -69,9 +69,7 @@ def cpu(folder):
             runs = sorted((each[name] for each in rounds), key=lambda run: run.cpu)
             middle = runs[len(runs) // 2]
             costs[name] = middle.cpu
-            delays[name] = measure(
-                folder, make, chunks[: len(chunks) // 2], lines_per_second=middle.lines_per_second / 2
-            ).delay
+            delays[name] = measure(folder, make, fewer, lines_per_second=middle.lines_per_second / 2).delay
             spread = f"{middle.cpu:.1f} ({runs[0].cpu:.1f} to {runs[-1].cpu:.1f})"
             print(
                 f"| {mix} | {name} | {spread} | {max(run.megabytes for run in runs):.0f} | {delays[name]:.2f} s |",
@@ -110,7 +108,7 @@ def scale(folder):
     print(f"        {LINES:,} lines: {base.cpu:.1f} CPU s per million, {base.megabytes:.0f} MB")
     for name, result in (("10 times the lines", run(chunks * 10)), ("1,000 sources", run(chunks * 10, sources=1000))):
         target(f"{name}: time per line ({result.megabytes:.0f} MB)", result.cpu / base.cpu, 1.3, " times")
-    small = make_chunks(LINES, ORDINARY, size=20_000, whole_records=True)
+    small = make_chunks(LINES // 5, ORDINARY, size=20_000, whole_records=True)
     for sources in (1, 1000):
         result = run(small, sources=sources)
         print(f"        chunks of 20 lines, {sources} sources: {result.cpu:.0f} CPU s/M, {result.megabytes:.0f} MB")

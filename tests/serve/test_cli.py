@@ -157,6 +157,17 @@ def on_a_terminal(*arguments, env=None):
     return shown.decode()
 
 
+def test_a_big_file_shows_progress_on_a_terminal(tmp_path):
+    (tmp_path / "log").write_text(f"{logs.BEFORE} {'x' * 2000}\n" * 11_000)
+    assert "reading" in on_a_terminal("report", tmp_path / "log")
+
+
+def test_flags_fill_in_what_a_clouds_export_does_not_say():
+    export = json.dumps({"logGroup": "/aws/eks/prod/cluster", "logStream": "s", "message": logs.AFTER}).encode()
+    (log,) = Output.from_json_lines(otelk8s("convert", "--cluster", "other", "--node", "n1", stdin=export).stdout).logs
+    assert (log.resource["k8s.cluster.name"], log.resource["k8s.node.name"]) == ("prod", "n1")
+
+
 def test_log_text_stays_text_on_a_terminal(tmp_path):
     escaped = json.dumps(HOSTILE)[1:-1]
     lines = logs.block(1, logs.START, 900, ['---"Failed" err:@ {ms}ms ({end})'], fields="url:/@,user-agent:@,verb:GET")

@@ -78,7 +78,7 @@ def test_flags_beat_the_file_which_beats_variables(load):
     def resolved(text, flags=None):
         settings = load(text, flags, **variables)
         (signals,) = resolve_targets(settings).values()
-        return signals["traces"].url, config.defaults_of(settings, "").attributes["k8s.cluster.name"]
+        return signals["traces"].url, config.defaults_of(settings, for_files=False).attributes["k8s.cluster.name"]
 
     file = "cluster: file\nexporters: {mine: {endpoint: 'http://file:1'}}"
     assert resolved("") == ("http://variable:1", "variable")
