@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -26,6 +27,8 @@ SetAside = Callable[[str, Batch, str], bool]
 
 
 class Backlog(Protocol):
+    bytes: Counter[tuple[str, str]]  # by exporter and signal
+
     def take(self, exporter: str, signal: Signal, max_bytes: int) -> list[Queued]: ...
 
     def put_back(self, ids: Sequence[int]) -> None: ...
@@ -66,9 +69,16 @@ class _Lane:
 
 class Delivery:
     def __init__(
-        self, name: str, targets: Mapping[Signal, Target], backlog: Backlog, set_aside: SetAside, events: Events
+        self,
+        name: str,
+        targets: Mapping[Signal, Target],
+        backlog: Backlog,
+        set_aside: SetAside,
+        events: Events,
+        linger: float,
     ) -> None:
         self.name = name
+        self._linger = linger  # after a request, the seconds in which small batches gather for the next
         self._backlog = backlog
         self._set_aside = set_aside
         self._events = events
@@ -89,6 +99,7 @@ class Delivery:
 
     def wake(self, *, hurry: bool = False) -> None:
         if hurry:
+            self._linger = 0
             for lane in self._lanes.values():
                 lane.not_before = 0
         self._wake.set()
@@ -121,6 +132,11 @@ class Delivery:
             if lane.ids and not lane.parts:
                 self._backlog.replace(self.name, lane.ids, [])
                 lane.ids = []
+                if (
+                    not (lane.alone or lane.strikes)
+                    and self._backlog.bytes[self.name, lane.signal] < lane.max_bytes // 2
+                ):
+                    lane.not_before = max(lane.not_before, time.monotonic() + self._linger)
         except Busy as trouble:
             self._events.store_trouble("write_failed", str(trouble))
             lane.not_before = time.monotonic() + 1

@@ -46,7 +46,7 @@ class Intake:
         self._events = events
         self._waiting: list[Submission] = []
         self._work = asyncio.Event()
-        self._accepting_seconds = 0.0
+        self._accepting_seconds = self._ticked = 0.0
         self._read_at = time.monotonic()
         self._pushing_back = self._closed = False
 
@@ -74,7 +74,6 @@ class Intake:
             await self._outbox.progress(_RETRY_SECONDS)
 
     async def run(self) -> None:
-        ticked = 0.0
         while True:
             busy = self._processor.assembler.holds or self._pushing_back
             with contextlib.suppress(TimeoutError):
@@ -82,14 +81,18 @@ class Intake:
                     await self._work.wait()
             self._work.clear()
             self._store_waiting()
-            if time.monotonic() - ticked >= _TICK_SECONDS * 0.9:
-                ticked = time.monotonic()
+            if self._tick_is_due():
                 self._tick()
             if self._waiting:
                 self._work.set()
                 await asyncio.sleep(0)
 
+    def _tick_is_due(self, *, early: bool = False) -> bool:
+        """A chunk's commit may take a tick's work early, which saves the tick a commit of its own."""
+        return time.monotonic() - self._ticked >= _TICK_SECONDS * (0.4 if early else 0.9)
+
     def _tick(self) -> None:
+        self._ticked = time.monotonic()
         try:
             self._make_room()
             if self._pushing_back:
@@ -128,7 +131,8 @@ class Intake:
         if fresh := [chunk for (_, chunk), new in zip(chunks, is_new, strict=True) if new and chunk.runs]:
             self._make_room()
             try:
-                self._processor.take(fresh, self._now())
+                self._processor.take(fresh, self._now(), expires=(expires := self._tick_is_due(early=True)))
+                self._ticked = time.monotonic() if expires else self._ticked
             except Busy:
                 if not self._drops:
                     raise

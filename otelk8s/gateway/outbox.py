@@ -12,9 +12,11 @@ from otelk8s.store.queue import Store
 
 
 class Outbox:
-    def __init__(self, store: Store, targets: Targets, set_aside: SetAside, events: Events) -> None:
+    def __init__(self, store: Store, targets: Targets, set_aside: SetAside, events: Events, linger: float = 0) -> None:
         self.store = store
-        self.deliveries = [Delivery(name, signals, store, set_aside, events) for name, signals in targets.items()]
+        self.deliveries = [
+            Delivery(name, signals, store, set_aside, events, linger) for name, signals in targets.items()
+        ]
         self.lanes = [(delivery.name, signal) for delivery in self.deliveries for signal in delivery.signals]
         self.tasks = [asyncio.create_task(delivery.run()) for delivery in self.deliveries]
         self._events = events

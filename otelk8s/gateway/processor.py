@@ -51,8 +51,8 @@ class Processor:
         name = f"{source.namespace}/{source.container or source.service}"
         return any(fnmatchcase(name, pattern) for pattern in self._settings.include)
 
-    def take(self, chunks: Sequence[Chunk], now: float) -> list[Record]:
-        """Raises Busy, and then all is as it was."""
+    def take(self, chunks: Sequence[Chunk], now: float, *, expires: bool = False) -> list[Record]:
+        """Raises Busy, and then all is as it was. With `expires`, what is due goes into the same commit."""
         self._catch_up(now)
         runs = [run for chunk in chunks for run in chunk.runs]
         passing: list[Run] = []
@@ -60,10 +60,13 @@ class Processor:
             passing = [run for run in runs if run.source.container and not self._included[run.source]]
             runs = [run for run in runs if not run.source.container or self._included[run.source]]
         ids, wall = [chunk.id for chunk in chunks if chunk.id], time.time_ns()
+
+        def read() -> list[Record]:
+            records = [record for run in runs for record in self.assembler.feed(run, now, wall)]
+            return records + self._due(now) if expires else records
+
         try:
-            return self._commit(
-                lambda: [record for run in runs for record in self.assembler.feed(run, now, wall)], passing, ids
-            )
+            return self._commit(read, passing, ids)
         except Busy:
             raise
         except Exception as error:  # the sender would send the same chunk for ever
@@ -74,7 +77,10 @@ class Processor:
     def expire(self, now: float, *, clock: float | None = None) -> list[Record]:
         """Send on what is due by `now`."""
         self._catch_up(now if clock is None else clock)
-        return self._commit(lambda: self.assembler.expire(now) + self.assembler.shed(), [], None)
+        return self._commit(lambda: self._due(now), [], None)
+
+    def _due(self, now: float) -> list[Record]:
+        return self.assembler.expire(now) + self.assembler.shed()
 
     def close(self) -> None:
         self._catch_up(0)

@@ -35,6 +35,7 @@ from otelk8s.store.queue import Store
 if TYPE_CHECKING:
     from otelk8s.gateway.kafka_lane import KafkaLane
 
+_LINGER_SECONDS = 0.15  # each request also costs a commit
 _YOUNG_OBJECTS = 50_000  # a chunk's objects die together, so collecting among them is wasted work
 
 
@@ -66,7 +67,7 @@ class Gateway:
         directory = config.state_dir_of(settings) if settings.queue.kind == "disk" else None
         self._dead_letters = DeadLetters(directory, settings.queue.dead_letter_bytes) if directory else None
         set_aside: SetAside = self._dead_letters.add if self._dead_letters else lambda *_: True
-        self._outbox = Outbox(Store(directory, events), targets, set_aside, events)
+        self._outbox = Outbox(Store(directory, events), targets, set_aside, events, _LINGER_SECONDS)
         enricher = self._enricher()
         self._processor = Processor(settings, enricher, self._outbox, self._watch)
         self._intake = Intake(settings.queue, self._processor, self._outbox, events)
