@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+from itertools import groupby
 
 import click
 import pytest
@@ -30,6 +31,12 @@ def examples(language):
     return [pytest.param(text, id=name) for name, text in found]
 
 
+def commands_of(script):
+    for line in script.replace("\\\n", "").splitlines():
+        words = shlex.split(line, comments=True)
+        yield from (list(part) for is_joint, part in groupby(words, lambda word: word in ("|", ">")) if not is_joint)
+
+
 def assert_parses(arguments):
     name, *rest = arguments
     context = cli.app.commands[name].make_context(name, rest)
@@ -41,13 +48,12 @@ def assert_parses(arguments):
 def test_a_command_parses_and_its_files_exist(text, monkeypatch):
     monkeypatch.chdir(ROOT)
     subprocess.run(["bash", "-n"], input=text.encode(), check=True)
-    for command in re.split(r"\n| \| ", text.replace("\\\n", "")):
-        words = shlex.split(command.partition(" > ")[0], comments=True)
+    for words in commands_of(text):
         if words[:1] == ["otelk8s"]:
             assert_parses(words[1:])
         if words[:1] == ["make"]:
             assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
-        for path in re.findall(r"(?<![\w/])(?:config|fluent|tests)/[\w./+-]+", command):
+        for path in re.findall(r"(?<![\w/])(?:config|fluent|tests)/[\w./+-]+", " ".join(words)):
             assert (ROOT / path).exists() or path == "fluent/fluent-bit"  # the chart
 
 
