@@ -1,4 +1,4 @@
-# Grafana on port 3000, with traces in Tempo and logs in Loki. Not run: checked against their documentation.
+# Grafana on port 3000, with traces in Tempo and logs in Loki. Not run.
 services:
   tempo:
     image: grafana/tempo:3.0.3

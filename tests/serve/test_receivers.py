@@ -55,6 +55,16 @@ def test_a_real_client_sending_a_line_at_a_time(serve, backend):
     assert_as_converted(serve, backend, SAMPLE.read_text())
 
 
+@needs_shared
+def test_a_real_log_from_a_real_client_cut_at_random(serve, backend):
+    text = next((SHARED / "logs").glob("003_*")).read_text()
+    for part in cut(text.splitlines(), random.Random(1), 9):
+        with FluentSender("apiserver", "127.0.0.1", serve.forward) as client:
+            assert all(client.emit(None, {"log": line}) for line in part)
+        serve.get("/healthz")
+    assert_as_converted(serve, backend, text)
+
+
 def test_shuffled_chunks_of_several_apiservers_on_many_connections(serve, backend):
     rng = random.Random(1)
     streams = {f"node-{seed}": list(logs.stamped_lines(seed, 300, block_share=0.5)) for seed in range(3)}
