@@ -3,6 +3,7 @@ datasources:
   - name: Tempo
     uid: tempo
     type: tempo
+    access: proxy
     url: http://tempo:3200
     isDefault: true
     jsonData:
@@ -15,6 +16,7 @@ datasources:
   - name: Loki
     uid: loki
     type: loki
+    access: proxy
     url: http://loki:3100
     jsonData:
       derivedFields:
