@@ -6,9 +6,9 @@ from itertools import groupby
 import msgpack
 
 from otelk8s.model.batches import Batch
-from otelk8s.model.records import Origin, Record
+from otelk8s.model.records import SEVERITIES, Origin, Record
 
-_SEVERITIES = {"D": "DEBUG", "I": "INFO", "W": "WARN", "E": "ERROR", "F": "FATAL"}
+_SEVERITIES = {letter: name for letter, (_, name) in SEVERITIES.items()}
 _GROUP_END = msgpack.packb([[msgpack.ExtType(0, b"\xff\xff\xff\xfe\0\0\0\0"), {}], {}])
 _MESSAGE_BYTES = 1024 * 1024  # Fluent Bit takes 6 MB
 

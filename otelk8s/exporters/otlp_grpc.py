@@ -10,7 +10,7 @@ from google.rpc.status_pb2 import Status
 
 from otelk8s.exporters.targets import host_and_port
 from otelk8s.exporters.transport import Kind, Outcome, accepted, request_headers
-from otelk8s.model.settings import Target
+from otelk8s.model.settings import Target, join_address
 
 _METHODS = {
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
@@ -33,8 +33,7 @@ _OPTIONS = (("grpc.max_reconnect_backoff_ms", 2000), ("grpc.initial_reconnect_ba
 class GrpcTransport:
     def __init__(self, target: Target, signal: str) -> None:
         self._target = target
-        host, port = host_and_port(target.url)
-        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        address = join_address(*host_and_port(target.url))
         compression = grpc.Compression.Gzip if target.exporter.compression == "gzip" else None
         if target.url.startswith("https"):
             tls = target.exporter.tls

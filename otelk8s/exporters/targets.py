@@ -28,12 +28,12 @@ def resolve_targets(settings: Settings) -> Targets:
             targets[name] = {"forward": _forward_target(name, exporter)}
             continue
         # Variables hold one backend's credentials, so only one exporter reads them.
-        found = {
-            signal: otlp_target(name, exporter, signal, os.environ if name == main else {})
-            for signal in exporter.signals
+        environ: Mapping[str, str] = os.environ if name == main else {}
+        signals: dict[Signal, Target] = {
+            signal: target for signal in exporter.signals if (target := otlp_target(name, exporter, signal, environ))
         }
-        if signals := {signal: target for signal, target in found.items() if target}:
-            targets[name] = dict(signals.items())
+        if signals:
+            targets[name] = signals
         elif name != "default":
             raise UsageError(f"exporters.{name}.endpoint: missing; write a URL such as http://localhost:4317")
     return targets

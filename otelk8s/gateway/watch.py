@@ -13,7 +13,7 @@ from otelk8s.analysis.findings import Activity, Findings
 from otelk8s.model.events import Events
 from otelk8s.model.memo import Memo
 from otelk8s.model.operations import is_request, resource_of, verb_of
-from otelk8s.model.records import Block, Record
+from otelk8s.model.records import SEVERITIES, Block, Record
 from otelk8s.model.sources import Source
 from otelk8s.model.text import printable
 from otelk8s.model.timestamps import SECOND
@@ -27,7 +27,7 @@ OTHER = "other"
 _MOST_SERIES = 1000
 _MOST_WEBHOOKS = 200
 _LONGEST_KEPT = 8192
-_SEVERITIES = {"D": "debug", "I": "info", "W": "warn", "E": "error", "F": "fatal"}
+_SEVERITIES = {letter: name.lower() for letter, (_, name) in SEVERITIES.items()}
 _LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
 _INITIALS = frozenset(opening[0] for opening in OPENINGS)
 _severity_of = attrgetter("severity")

@@ -44,15 +44,15 @@ class FastReader:
         following = [*headers[1:], None]
         append, skipped_severity = self._maker.out.append, self._skipped
         resume, skipped, last_skipped = 0, 0, -2
-        allowed, usable = True, False  # usable once the draft before it is finished
+        allowed, draft_finished = True, False
         for index, header in enumerate(headers):
             if index < resume:
                 continue
-            if header and (usable or allowed):
-                if not usable:
+            if header and allowed:
+                if not draft_finished:
                     self._finish(state)
                     self._tally.marked += 1
-                    usable = True
+                    draft_finished = True
                 severity, minute, seconds, site, message = groups = header.groups()
                 if following[index]:  # so nothing continues this one
                     if "]" not in message or _is_one_record(texts[index], message):
@@ -77,7 +77,7 @@ class FastReader:
                     continue
             if last_skipped == index - 1 and (before := headers[last_skipped]):
                 clock.last = clock.minute + nanoseconds(before[3])
-            allowed, usable = slowly(index), False
+            allowed, draft_finished = slowly(index), False
         self._tally.skipped += skipped
 
     def _blank_odd_lines(self, texts: list[str], joined: str) -> list[str]:

@@ -10,6 +10,8 @@ import msgspec
 from otelk8s.model.sources import Source
 
 SCOPE = "otelk8s"
+# By a record's letter: OpenTelemetry's number and name.
+SEVERITIES = {"D": (5, "DEBUG"), "I": (9, "INFO"), "W": (13, "WARN"), "E": (17, "ERROR"), "F": (21, "FATAL")}
 
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -173,3 +173,7 @@ def address_of(listen: str | bool) -> tuple[str, int] | None:
     if not (colon and port.isascii() and port.isdigit() and int(port) < 65536) or "/" in host:
         raise ValueError(f"{listen!r} is not an address: write HOST:PORT, such as 127.0.0.1:24224, or off")
     return host.strip("[]") or "0.0.0.0", int(port)
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -7,7 +7,6 @@ from otelk8s.model.operations import is_etcd_call
 
 INTERNAL, SERVER, CLIENT = 1, 2, 3
 
-SEVERITIES = {"D": (5, "DEBUG"), "I": (9, "INFO"), "W": (13, "WARN"), "E": (17, "ERROR"), "F": (21, "FATAL")}
 INTEGER_FIELDS = frozenset({"len", "size", "count", "limit"})
 COPIED_FIELDS = {"client": "client.address", "user-agent": "user_agent.original"}
 

@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 
 def json_line(batch: Batch) -> bytes:
-    """Written out, since protobuf's own JSON has base64 ids and is ten times slower."""
+    """Written out, since protobuf's own JSON has base64 ids."""
     if batch.signal == "logs":
         resources = [
             {

@@ -5,7 +5,7 @@ from struct import Struct
 from typing import Any
 
 from otelk8s.model.memo import Memo
-from otelk8s.model.records import Origin, Record
+from otelk8s.model.records import SEVERITIES, Origin, Record
 from otelk8s.model.sources import unpack_attributes
 from otelk8s.otel import conventions, wire
 from otelk8s.otel.wire import LENGTHS, field
@@ -25,7 +25,7 @@ def _severity(number: int, text: str) -> bytes:
 
 def _call_site(key: tuple[str, str]) -> bytes:
     severity, site = key
-    return _severity(*conventions.SEVERITIES.get(severity, (0, ""))) + wire.attributes(
+    return _severity(*SEVERITIES.get(severity, (0, ""))) + wire.attributes(
         _ATTRIBUTE, conventions.site_attributes(site)
     )
 
@@ -95,7 +95,7 @@ def _merged(record: Record, origin: Origin, common: bytes) -> bytes:
     passes_through = origin.body and not record.block and record.text.startswith(("{", "["))
     parts = [
         _time(b"\x09", record.time),
-        _severity(*conventions.SEVERITIES.get(record.severity, (origin.severity, origin.severity_text))),
+        _severity(*SEVERITIES.get(record.severity, (origin.severity, origin.severity_text))),
         field(_BODY, wire.any_value(unpack_attributes(origin.body)["body"] if passes_through else record.message)),
         wire.attributes(_ATTRIBUTE, attributes | unpack_attributes(origin.attributes)),
         field(_TRACE_ID, ids.trace_id) if ids.trace_id else b"",

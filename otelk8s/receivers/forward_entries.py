@@ -17,10 +17,10 @@ from msgspec.msgpack import Ext
 
 from otelk8s.model.forward import array_header
 from otelk8s.model.records import SCOPE, Chunk, Origin, Run
-from otelk8s.model.sources import Source, describe, named_source, pack_attributes, with_resource
+from otelk8s.model.sources import Source, named_source, with_resource
 from otelk8s.model.timestamps import LAST_INSTANT, SECOND, parse_instant
 from otelk8s.receivers.forward_frames import Message, malformed
-from otelk8s.receivers.shipped import Runs, clean, text_of, too_deep
+from otelk8s.receivers.shipped import LARGEST_REMEMBERED, Runs, clean, source_and_origin, text_of, too_deep
 
 _GROUP_START, _GROUP_END = 0xFFFFFFFF, 0xFFFFFFFE
 _SAMPLED = 4096
@@ -28,7 +28,6 @@ _USUAL_VALUES = {
     (key, msgpack.packb(value)): value for key, value in (("stream", "stderr"), ("stream", "stdout"), ("_p", "F"))
 }
 _MOST_KEYS = 32
-_LARGEST_REMEMBERED = 8192
 
 
 def read_chunk(message: Message, line_keys: tuple[str, ...], returned_prefixes: tuple[str, ...] = ()) -> Chunk:
@@ -166,8 +165,7 @@ class _Stamps:
 
 def _describe(tag: str, keys: tuple[str, ...], values: tuple[bytes, ...]) -> tuple[Source, Origin | None]:
     unpacked = (msgpack.unpackb(value, unicode_errors="replace", strict_map_key=False) for value in values)
-    source, others = describe(named_source(tag[:1024]), clean(dict(zip(keys, unpacked, strict=False))))
-    return source, Origin(pack_attributes(others)) if others else None
+    return source_and_origin(named_source(tag[:1024]), clean(dict(zip(keys, unpacked, strict=False))))
 
 
 _describe_remembered = lru_cache(2048)(_describe)
@@ -206,7 +204,7 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
     position = 0
     for raws, count in _alike([list(map(getter, records)) for getter in shape.getters], len(records)):
         values = (*map(bytes, raws), *(bytes(first[key]) for key in fixed))
-        small = sum(map(len, values)) + len(message.tag) < _LARGEST_REMEMBERED
+        small = sum(map(len, values)) + len(message.tag) < LARGEST_REMEMBERED
         source, origin = (_describe_remembered if small else _describe)(
             message.tag, (*shape.other_keys, *fixed), values
         )

@@ -10,7 +10,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
 from otelk8s.model.limits import MIB, Busy, Refused
-from otelk8s.model.settings import GrpcReceiver, ServerTls
+from otelk8s.model.settings import GrpcReceiver, ServerTls, join_address
 from otelk8s.receivers.budget import request_share
 from otelk8s.receivers.compression import decompress, sniff
 from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token, server_context
@@ -57,7 +57,7 @@ class OtlpGrpcServer:
             _SERVICE, {"Export": grpc.stream_unary_rpc_method_handler(self._export)}
         )
         self._server = grpc.aio.server(handlers=[handler], options=options)
-        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        address = join_address(host, port)
         try:
             if tls:
                 port = self._server.add_secure_port(address, _credentials(tls))

@@ -9,14 +9,13 @@ from google.protobuf.message import DecodeError
 
 from otelk8s.model.limits import NESTING, Refused
 from otelk8s.model.records import SCOPE, Chunk, Origin, Run
-from otelk8s.model.sources import Source, describe, pack_attributes, resource_source
+from otelk8s.model.sources import Source, resource_source
 from otelk8s.model.timestamps import LAST_INSTANT, parse_instant
 from otelk8s.receivers import otlp_schema as schema
-from otelk8s.receivers.shipped import Runs, clean, text_of, too_deep
+from otelk8s.receivers.shipped import LARGEST_REMEMBERED, Runs, clean, source_and_origin, text_of, too_deep
 
 _TIME_ATTRIBUTE = b"\x0a\x04time\x12"  # Fluent Bit's, which differs on every record
 _TIME_TEXT = len(_TIME_ATTRIBUTE) + 3
-_LARGEST_REMEMBERED = 8192
 
 
 def read_protobuf(body: bytes, peer: str, line_keys: tuple[str, ...], *, fast: bool = True) -> Chunk:
@@ -24,7 +23,7 @@ def read_protobuf(body: bytes, peer: str, line_keys: tuple[str, ...], *, fast: b
     try:
         for resource in schema.Request.FromString(body).resources:
             packed = resource.resource
-            base = (_resource_remembered if len(packed) < _LARGEST_REMEMBERED else _resource)(peer, packed)
+            base = (_resource_remembered if len(packed) < LARGEST_REMEMBERED else _resource)(peer, packed)
             for scope in resource.scopes:
                 if scope.scope.name == SCOPE.encode():
                     looped += len(scope.records)
@@ -57,10 +56,7 @@ def _resource(peer: str, packed: bytes) -> Source:
 
 def _describe(base: Source, attributes: tuple[bytes, ...]) -> tuple[Source, Origin | None] | None:
     fields = schema.dict_of(map(schema.Pair.FromString, attributes))
-    if "time" in fields:
-        return None
-    source, others = describe(base, fields)
-    return source, Origin(pack_attributes(others)) if others else None
+    return None if "time" in fields else source_and_origin(base, fields)
 
 
 _resource_remembered = lru_cache(2048)(_resource)
@@ -86,7 +82,7 @@ def _add_fast(runs: Runs, base: Source, records: Any) -> None:
             plain = plain or not stamp
         if attributes != previous:
             previous = attributes
-            small = sum(map(len, attributes)) < _LARGEST_REMEMBERED
+            small = sum(map(len, attributes)) < LARGEST_REMEMBERED
             if described := (_describe_remembered if small else _describe)(base, tuple(attributes)):
                 texts, stamps, origins = runs.lists_of(described[0])
         if plain or not described:

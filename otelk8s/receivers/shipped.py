@@ -11,6 +11,8 @@ from otelk8s.model.records import Origin, Run
 from otelk8s.model.sources import Source, describe, pack_attributes
 from otelk8s.model.timestamps import parse_instant
 
+LARGEST_REMEMBERED = 8192  # bytes of metadata; more is decoded each time, so that caches stay small
+
 _INT64 = range(-(2**63), 2**63)
 
 
@@ -41,6 +43,12 @@ def as_json(value: Any) -> str:
     return json.dumps(value, default=text_of, ensure_ascii=False)
 
 
+def source_and_origin(base: Source, fields: Mapping[str, Any]) -> tuple[Source, Origin | None]:
+    """The source that a record's other keys name, and an origin that holds the rest."""
+    source, others = describe(base, fields)
+    return source, Origin(pack_attributes(others)) if others else None
+
+
 class Runs:
     """Gathers a chunk's lines by source."""
 
@@ -52,11 +60,9 @@ class Runs:
     def lists_of(self, source: Source) -> tuple[list[str], list[int], list[Origin | None]]:
         return self._lines.get(source) or self._lines.setdefault(source, ([], [], []))
 
-    def describe(self, base: Source, fields: dict[str, Any]) -> tuple[Source, Origin | None]:
-        """The source that a record's other keys name, and an origin that holds the rest."""
+    def _describe(self, base: Source, fields: dict[str, Any]) -> tuple[Source, Origin | None]:
         if not (self._last and self._last[0] is base and self._last[1] == fields):
-            source, others = describe(base, clean(fields))
-            self._last = base, fields, (source, Origin(pack_attributes(others)) if others else None)
+            self._last = base, fields, source_and_origin(base, clean(fields))
         return self._last[2]
 
     def add(self, base: Source, body: Any, attributes: Mapping[str, Any], stamp: int, **said: Any) -> None:
@@ -75,7 +81,7 @@ class Runs:
         if isinstance(body, dict | list):
             body = clean(body)
             said["body"], body = pack_attributes({"body": body}), as_json(body)
-        source, origin = self.describe(base, fields)
+        source, origin = self._describe(base, fields)
         texts, stamps, origins = self.lists_of(source)
         texts.append("" if body is None else text_of(body))
         stamps.append(stamp)
