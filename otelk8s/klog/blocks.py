@@ -10,7 +10,7 @@ from otelk8s.model.records import Block, Step, Trace
 from otelk8s.model.timestamps import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
 _HALF_HOUR = 30 * MINUTE
-_TRUNCATION = 2 * MILLISECOND
+TRUNCATION = 2 * MILLISECOND
 _LONGEST_STEP = 366 * DAY
 
 Item = tuple[str, ...]  # the groups of grammar.ITEM
@@ -127,8 +127,8 @@ def _last_step_time(trace: Trace) -> int:
 
 def _with_seconds(time: int, earliest: int, end: int) -> int:
     """Kubernetes 1.19 to 1.21 print 00 for the seconds: take the first second that the durations allow."""
-    missing = -((time - earliest + _TRUNCATION) // SECOND)
-    room = (end + _TRUNCATION - time) // SECOND
+    missing = -((time - earliest + TRUNCATION) // SECOND)
+    room = (end + TRUNCATION - time) // SECOND
     return time + max(0, min(missing, room, 59)) * SECOND
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+
+from otelk8s.klog.shapes import Shapes
 
 _KEY = re.compile(r",([A-Za-z_][\w.-]{0,63}):", re.ASCII)
 _KNOWN_KEYS = frozenset(
@@ -13,13 +14,9 @@ _KNOWN_KEYS = frozenset(
 # A client or an error writes these, so a comma and a colon in them need not start a field.
 _FREE_TEXT_KEYS = frozenset({"accept", "audit-id", "err", "error", "key", "url", "user-agent"})
 
-
-_VALUE = r"([^,]*+(?:,(?![A-Za-z_][\w.-]{0,63}:)[^,]*+)*+)"
-_MOST_SHAPES = 256
-
-Shape = tuple[Callable[[str], re.Match[str] | None], tuple[str, ...]]
-_SHAPES: dict[tuple[str, ...], Shape] = {}
-_LAST_SHAPES: dict[str, Shape] = {}
+_VALUE = r"([^,]*+)"
+_VALUE_WITH_COMMAS = r"([^,]*+(?:,(?![A-Za-z_][A-Za-z0-9_.-]{0,63}:)[^,]*+)*+)"
+_SHAPES = Shapes()
 
 
 def read_fields(text: str) -> dict[str, str]:
@@ -38,16 +35,16 @@ def read_fields(text: str) -> dict[str, str]:
 
 
 def read_fields_like_last(name: str, text: str) -> dict[str, str]:
-    """Traces and steps of one name mostly have the same keys, and then one match finds every value."""
-    if (shape := _LAST_SHAPES.get(name)) and (match := shape[0](text)):
-        return dict(zip(shape[1], match.groups()))  # noqa: B905 - one group a key; checking it costs a third more
+    """As `read_fields`, and faster where the last trace or step of this name had the same keys."""
+    if (shape := _SHAPES.last.get(name)) and (match := shape[0](text)):
+        fields = {}
+        for key, group in shape[1]:
+            fields[key] = match[group]
+        return fields
     fields = read_fields(text)
-    if _KNOWN_KEYS.issuperset(fields) and len(_LAST_SHAPES) < _MOST_SHAPES:
-        keys = tuple(fields)
-        if keys not in _SHAPES and len(_SHAPES) < _MOST_SHAPES:
-            _SHAPES[keys] = re.compile(",".join(f"{key}:{_VALUE}" for key in keys), re.ASCII).fullmatch, keys
-        if keys in _SHAPES and len(name) < 100:
-            _LAST_SHAPES[name] = _SHAPES[keys]
+    if _KNOWN_KEYS.issuperset(fields):
+        pairs = (f"{key}:{_VALUE_WITH_COMMAS if ',' in value else _VALUE}" for key, value in fields.items())
+        _SHAPES.learn(name, ",".join(pairs), fields)
     return fields
 
 
