@@ -44,13 +44,16 @@ class Pipeline:
     def analyse(self, records: list[Record]) -> list[Record]:
         """Give blocks their real ends, cause and ids, in place."""
         shaping = self._shaping
-        for record in records:
-            if block := record.block:
-                correct_ends(block.root)
-                find_cause(block)
-                assign_ids(block, from_audit_id=shaping.trace_id_from_audit_id, salt=self._salt)
-                if shaping.shorten_block_logs:
-                    record.message, record.text = record.message.partition("\n")[0], record.text.partition("\n")[0]
+        blocks = [record.block for record in records if record.block]
+        for block in blocks:  # three short loops take less time than one long one
+            correct_ends(block.root)
+        for block in blocks:
+            find_cause(block)
+        for block in blocks:
+            assign_ids(block, from_audit_id=shaping.trace_id_from_audit_id, salt=self._salt)
+        for record in records if shaping.shorten_block_logs else ():
+            if record.block:
+                record.message, record.text = record.message.partition("\n")[0], record.text.partition("\n")[0]
         if shaping.time_shift_ms:
             for record in records:
                 _shift(record, shaping.time_shift_ms * MILLISECOND)
@@ -58,6 +61,9 @@ class Pipeline:
 
     def group(self, records: list[Record]) -> Groups:
         """By enriched source."""
+        sources = [record.source for record in records]
+        if sources and sources.count(sources[0]) == len(sources):
+            return {self._enricher.enrich(sources[0]): records}
         groups: Groups = {}
         for source, group in groupby(records, attrgetter("source")):
             groups.setdefault(self._enricher.enrich(source), []).extend(group)

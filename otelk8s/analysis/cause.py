@@ -37,7 +37,7 @@ def _collect(trace: Trace, intervals: list[Interval], dialect: str) -> None:
         if cause in ("webhook", "kms"):
             return
     for item in trace.items:
-        if isinstance(item, Trace):
+        if type(item) is Trace:
             _collect(item, intervals, dialect)
         elif item.duration > 0 and (cause := _ALWAYS.get(item.name) or _cause_of_step(item, trace, dialect)):
             intervals.append((item.time - item.duration, item.time, cause, item.name))

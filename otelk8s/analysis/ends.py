@@ -10,8 +10,10 @@ _NEIGHBOURS = 200  # keeps a block of thousands of webhook calls linear
 
 
 def correct_ends(parent: Trace) -> None:
-    for index, child in enumerate(parent.items):
-        if isinstance(child, Trace):
+    index = -1
+    for child in parent.items:
+        index += 1
+        if type(child) is Trace:
             if not parent.start <= child.start <= parent.end:
                 child.start = min(max(child.start, parent.start), parent.end)
             end, latest = _real_end(child, parent, index), child.end if child.end < parent.end else parent.end
@@ -22,7 +24,7 @@ def correct_ends(parent: Trace) -> None:
 
 def _real_end(trace: Trace, parent: Trace, index: int) -> int:
     last = trace.items[-1] if trace.items else None
-    if isinstance(last, Step):
+    if type(last) is Step:
         meaning = STEPS.get(last.name)
         if not (meaning and (meaning.leads or meaning.trails)):
             return last.time

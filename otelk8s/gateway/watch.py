@@ -6,10 +6,10 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 from otelk8s.analysis.evidence import OPENINGS, failed_webhook
 from otelk8s.analysis.findings import Activity, Findings
+from otelk8s.gateway.recent import RecentBlocks
 from otelk8s.model.events import Events
 from otelk8s.model.memo import Memo
 from otelk8s.model.operations import is_request, resource_of, verb_of
@@ -30,11 +30,17 @@ _LONGEST_KEPT = 8192
 _SEVERITIES = {letter: name.lower() for letter, (_, name) in SEVERITIES.items()}
 _LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
 _INITIALS = frozenset(opening[0] for opening in OPENINGS)
-_severity_of = attrgetter("severity")
+_WARNINGS, _PLAIN = frozenset("WEF"), ("", "D")
 
 
 def _label(text: str) -> str:
     return text if _LABEL.fullmatch(text) else OTHER
+
+
+def _shortened(record: Record) -> Record:
+    if len(record.text) <= _LONGEST_KEPT:
+        return record
+    return Record(record.source, record.time, record.severity, record.site, record.message[:600], record.text[:600])
 
 
 @dataclass
@@ -65,54 +71,66 @@ class Watch:
         self.durations: dict[tuple[str, ...], Durations] = {}  # by cluster, verb, resource and cause
         self.sources: dict[str, Seen] = {}  # the longest silent first
         self._on_block = on_block
-        self._blocks: deque[tuple[Source, Record]] = deque(maxlen=WINDOW_RECORDS)
+        self._blocks = RecentBlocks(WINDOW_RECORDS)
         self._notable: deque[tuple[Source, Record]] = deque(maxlen=WINDOW_RECORDS)
         self._webhooks: set[tuple[str, str]] = set()
         self._series = Memo(self._find_series)
 
     def saw(self, groups: Groups) -> None:
-        now, counts = time.time(), self.events.counts
+        now = time.time()
         for source, records in groups.items():
             key = source.key
             seen = self.sources.pop(key, None) or Seen(source, printable(source.label, 200), records[0].time)
             self.sources[key] = seen
             seen.source, seen.record, seen.last_instant = source, now, max(seen.last_instant, records[-1].time)
-            letters = "".join(map(_severity_of, records))
-            counts["records", "none"] += len(records) - len(letters)
-            for letter, severity in _SEVERITIES.items():
-                counts["records", severity] += letters.count(letter)
-            blocks = incomplete = 0
-            for record in [
-                each for each in records if each.block or each.severity != "I" or each.message[:1] in _INITIALS
-            ]:
-                if record.block:
-                    blocks, incomplete = blocks + 1, incomplete + (not record.block.complete)
-                    self._saw_block(source, record, record.block)
-                elif record.severity != "I" or record.message.startswith(OPENINGS):
-                    self._saw_notable(seen, record)
-            if blocks:
-                seen.block = now
-                counts["blocks", "complete"] += blocks - incomplete
-                counts["blocks", "incomplete"] += incomplete
+            unusual = [
+                each
+                for each in records
+                if each.severity != "I" or each.block or (each.message and each.message[0] in _INITIALS)
+            ]
+            self.events.counts["records", "info"] += len(records) - len(unusual)
+            if unusual:
+                self._saw_unusual(seen, unusual)
         while len(self.sources) > MOST_SOURCES:
             del self.sources[next(iter(self.sources))]
 
-    def _saw_block(self, source: Source, record: Record, block: Block) -> None:
-        root = block.root
-        if len(record.text) <= _LONGEST_KEPT * 2:
-            self._blocks.append((source, record))
-        verb, resource = root.fields.get("verb"), root.fields.get("resource")
-        if verb or is_request(root):
-            durations = self._series[
-                source.cluster, verb or verb_of(root), (resource or resource_of(root))[:200], block.cause
-            ]
-            seconds = (root.end - root.start) / SECOND
-            bucket = bisect_left(BOUNDS, seconds)
-            durations.counts[bucket] += 1
-            durations.total += seconds
-            durations.exemplars[bucket] = seconds, block.trace_id, block.span_id, root.end
+    def _saw_unusual(self, seen: Seen, records: list[Record]) -> None:
+        counts, letters = self.events.counts, [record.severity for record in records]
+        for letter in set(letters):
+            counts["records", _SEVERITIES.get(letter, "none")] += letters.count(letter)
+        if blocks := [(record, record.block) for record in records if record.block]:
+            seen.block = seen.record
+            self._saw_blocks(seen.source, blocks)
+        source, keep = seen.source, self._notable.append
+        for record in records:
+            if record.block:
+                continue
+            if record.message and record.message[0] in _INITIALS and record.message.startswith(OPENINGS):
+                if record.severity not in _PLAIN:
+                    self._saw_telling(seen, record)
+                    keep((source, _shortened(record)))
+            elif record.severity in _WARNINGS:
+                keep((source, record if len(record.text) <= _LONGEST_KEPT else _shortened(record)))
+
+    def _saw_blocks(self, source: Source, blocks: list[tuple[Record, Block]]) -> None:
+        complete = sum([block.complete for _, block in blocks])
+        self.events.counts["blocks", "complete"] += complete
+        self.events.counts["blocks", "incomplete"] += len(blocks) - complete
+        self._blocks.add(source, blocks)
+        for _, block in blocks:
+            root = block.root
+            verb = root.fields.get("verb")
+            if verb or is_request(root):
+                resource = root.fields.get("resource") or resource_of(root)
+                durations = self._series[source.cluster, verb or verb_of(root), resource, block.cause]
+                seconds = (root.end - root.start) / SECOND
+                bucket = bisect_left(BOUNDS, seconds)
+                durations.counts[bucket] += 1
+                durations.total += seconds
+                durations.exemplars[bucket] = seconds, block.trace_id, block.span_id, root.end
         if self._on_block:
-            self._on_block(source, record, block)
+            for record, block in blocks:
+                self._on_block(source, record, block)
 
     def _find_series(self, values: tuple[str, str, str, str]) -> Durations:
         labels = tuple(map(_label, values))
@@ -120,13 +138,8 @@ class Watch:
             labels = OTHER, OTHER, OTHER, labels[-1]
         return self.durations.setdefault(labels, Durations())
 
-    def _saw_notable(self, seen: Seen, record: Record) -> None:
+    def _saw_telling(self, seen: Seen, record: Record) -> None:
         message = record.message
-        if record.severity in ("", "D"):
-            return
-        if message[:1] not in _INITIALS and len(record.text) <= _LONGEST_KEPT:
-            self._notable.append((seen.source, record))
-            return
         if message.startswith("FLAG: --v=") and (digits := message[10:].strip('"')).isascii() and digits.isdigit():
             seen.verbosity = int(digits[:3])
         if webhook := failed_webhook(record):
@@ -134,9 +147,6 @@ class Watch:
             if len(self._webhooks) < _MOST_WEBHOOKS:
                 self._webhooks.add(labels)
             self.events.counts["webhook.failures", *(labels if labels in self._webhooks else (OTHER, OTHER))] += 1
-        if len(record.text) > _LONGEST_KEPT:
-            record = Record(record.source, record.time, record.severity, record.site, message[:600], record.text[:600])
-        self._notable.append((seen.source, record))
 
     def findings(self) -> Findings:
         findings = Findings()
@@ -144,10 +154,11 @@ class Watch:
             findings.sources[key] = Activity(
                 seen.source, seen.first_instant, seen.first_instant, verbosity=seen.verbosity
             )
-        for source, record in sorted([*self._blocks, *self._notable], key=lambda pair: pair[1].time):
+        blocks = self._blocks.records()
+        for source, record in sorted([*blocks, *self._notable], key=lambda pair: pair[1].time):
             findings.add(source, [record])
         for key, seen in self.sources.items():
             findings.sources[key].last, findings.sources[key].is_klog = seen.last_instant, True
-        if len(self._blocks) == WINDOW_RECORDS:
+        if len(blocks) == WINDOW_RECORDS:
             findings.since = min(request.start for request in findings.requests)
         return findings

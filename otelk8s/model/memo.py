@@ -10,7 +10,7 @@ _LARGEST_KEPT = 1024
 
 
 class Memo(dict[Key, Value]):
-    """Starts again when full, and keeps no large value, so that input cannot make it grow."""
+    """Starts again when full, and keeps no long key or value, so that input cannot make it grow."""
 
     def __init__(self, make: Callable[[Key], Value], size: int = 2048) -> None:
         self._make = make
@@ -18,9 +18,15 @@ class Memo(dict[Key, Value]):
 
     def __missing__(self, key: Key) -> Value:
         value = self._make(key)
-        if isinstance(value, bytes) and len(value) > _LARGEST_KEPT:
+        if (isinstance(value, bytes) and len(value) > _LARGEST_KEPT) or _characters(key) > _LARGEST_KEPT:
             return value
         if len(self) >= self._size:
             self.clear()
         self[key] = value
         return value
+
+
+def _characters(key: object) -> int:
+    if type(key) is tuple:
+        return sum([len(part) if type(part) is str else 0 if type(part) is int else _characters(part) for part in key])
+    return len(key) if isinstance(key, str | bytes) else 0

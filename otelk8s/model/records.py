@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, final
 
 import msgspec
 
@@ -53,6 +53,7 @@ class Chunk(msgspec.Struct):
     sourceless: bool = False  # some records did not say which process wrote them
 
 
+@final
 class Step(msgspec.Struct, gc=False, tag=True):
     """A point in a trace. Its duration is the work before its message."""
 
@@ -62,6 +63,7 @@ class Step(msgspec.Struct, gc=False, tag=True):
     fields: dict[str, str]
 
 
+@final
 class Trace(msgspec.Struct, gc=False, tag=True):
     """A block's own trace, or one nested in it. The name is empty where the block's head is missing."""
 
@@ -74,11 +76,11 @@ class Trace(msgspec.Struct, gc=False, tag=True):
 
     @property
     def steps(self) -> list[Step]:
-        return [item for item in self.items if isinstance(item, Step)]
+        return [item for item in self.items if type(item) is Step]
 
     @property
     def nested(self) -> list[Trace]:
-        return [item for item in self.items if isinstance(item, Trace)]
+        return [item for item in self.items if type(item) is Trace]
 
     def walk(self) -> Iterator[Trace]:
         yield self

@@ -1,6 +1,7 @@
 """Records as encoded `LogRecord` fields of a `ScopeLogs`."""
 
 from collections.abc import Iterable
+from functools import partial
 from struct import Struct
 from typing import Any
 
@@ -11,10 +12,11 @@ from otelk8s.otel import conventions, wire
 from otelk8s.otel.wire import LENGTHS, field
 
 _RECORD, _SEVERITY, _SEVERITY_TEXT, _BODY, _ATTRIBUTE = b"\x12", b"\x10", b"\x1a", b"\x2a", b"\x32"
-_TRACE_ID, _SPAN_ID = b"\x4a", b"\x52"
+_TIME, _TRACE_ID, _SPAN_ID = b"\x09", b"\x4a", b"\x52"
 
 _time = Struct("<cQ").pack
-_HEADS = wire.text_heads(_ATTRIBUTE)
+_eight = Struct("<Q").pack
+_HEADS = Memo[str, Memo[int, bytes]](lambda key: Memo(partial(wire.text_head, _ATTRIBUTE, key), size=128), size=256)
 
 
 def _severity(number: int, text: str) -> bytes:
@@ -35,15 +37,33 @@ def _body_head(length: int) -> bytes:
     return _BODY + LENGTHS[len(value_head) + length] + value_head
 
 
-def _shipped(packed: bytes) -> tuple[bytes, frozenset[str]]:
-    attributes = unpack_attributes(packed)
-    return wire.attributes(_ATTRIBUTE, attributes), frozenset(attributes)
+def _opening(key: tuple[str, str, int, int]) -> bytes:
+    """All that stands before the body of a record with no pairs."""
+    severity, site, body_length, tail_length = key
+    head = _CALL_SITES[severity, site] + _BODY_HEADS[body_length]
+    return _RECORD_HEADS[len(head) + body_length + tail_length + 8] + head
+
+
+def _saying(key: tuple[str, str, str]) -> bytes:
+    severity, site, message = key
+    return _CALL_SITES[severity, site] + field(_BODY, wire.any_value(message))
 
 
 _CALL_SITES = Memo(_call_site)
-_BODY_HEADS = Memo(_body_head, size=8192)
-_RECORD_HEADS = Memo[int, bytes](lambda length: _RECORD + LENGTHS[length], size=8192)
+_SAYINGS = Memo(_saying, size=1024)
+_BODY_HEADS = Memo(_body_head, size=4096)
+_RECORD_HEADS = Memo[int, bytes](lambda length: _RECORD + LENGTHS[length], size=4096)
+_OPENINGS = Memo(_opening, size=4096)
 _SITE_KEYS = frozenset(conventions.site_attributes("file:1"))
+
+
+def _shipped(packed: bytes) -> tuple[bytes, frozenset[str], bool]:
+    """The shipper's attributes, the keys that a record's pairs must not repeat, and whether they name a call site."""
+    attributes = unpack_attributes(packed)
+    return wire.attributes(_ATTRIBUTE, attributes), _SITE_KEYS.union(attributes), not _SITE_KEYS.isdisjoint(attributes)
+
+
+_SHIPPED = Memo(_shipped, size=256)
 
 
 def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[bytes]:
@@ -52,39 +72,42 @@ def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[b
         wire.attribute(_ATTRIBUTE, "log.iostream", stream) if stream else b""
     )
     out: list[bytes] = []
-    append, join = out.append, b"".join
-    shipped_as, shipped, shipped_keys = b"", b"", frozenset[str]()
+    join = b"".join
+    origin, taken, overlaps = None, _SITE_KEYS, False
+    tail = common + _TIME  # all that follows a record's own fields, but for the value of its time
+    size = len(tail)
     for record in records:
-        origin, attributes = record.origin, record.attributes
-        extra = b""
-        if origin is not None:
-            if origin.attributes != shipped_as:
-                shipped_as, (shipped, shipped_keys) = origin.attributes, _shipped(origin.attributes)
-            if (
-                not record.site
-                or origin.trace_id
-                or not shipped_keys.isdisjoint(_SITE_KEYS)
-                or (attributes and not shipped_keys.isdisjoint(attributes))
-            ):
-                out.append(_merged(record, origin, common))
-                continue
-            extra = shipped
-        if attributes:
-            if "code.file.path" in attributes or "code.line.number" in attributes:
-                out.append(_merged(record, origin or Origin(), common))
-                continue
-            for key, value in attributes.items():
-                if type(value) is str:
+        if record.origin is not origin:
+            origin = record.origin
+            shipped, taken, overlaps = _SHIPPED[origin.attributes if origin else b""]
+            tail, overlaps = shipped + common + _TIME, overlaps or bool(origin and origin.trace_id)
+            size = len(tail)
+        pairs = record.attributes
+        if overlaps or (origin and not record.site) or (pairs and not taken.isdisjoint(pairs)):
+            out.append(_merged(record, origin or Origin(), common))
+            continue
+        if pairs:  # then the message is the call site's own, and recurs
+            parts = [_SAYINGS[record.severity, record.site, record.message], tail, _eight(record.time)]
+            for key in pairs:
+                if type(value := pairs[key]) is str:
                     data = value.encode()
-                    extra += _HEADS[key, len(data)] + data
+                    parts.append(_HEADS[key][len(data)])
+                    parts.append(data)
                 else:
-                    extra += wire.attribute(_ATTRIBUTE, key, value)
-        if record.block is not None:
-            extra += b"\x4a\x10" + record.block.trace_id + b"\x52\x08" + record.block.span_id
-        body = record.message.encode()
-        site = _CALL_SITES[record.severity, record.site]
-        encoded = join((_time(b"\x09", record.time), site, _BODY_HEADS[len(body)], body, extra, common))
-        append(_RECORD_HEADS[len(encoded)] + encoded)
+                    parts.append(wire.attribute(_ATTRIBUTE, key, value))
+        elif record.block:
+            body = record.message.encode()
+            parts = [_CALL_SITES[record.severity, record.site], _BODY_HEADS[len(body)], body, tail, _eight(record.time)]
+        else:
+            body = record.message.encode()
+            out.append(
+                join((_OPENINGS[record.severity, record.site, len(body), size], body, tail, _eight(record.time)))
+            )
+            continue
+        if block := record.block:
+            parts += (b"\x4a\x10", block.trace_id, b"\x52\x08", block.span_id)
+        encoded = join(parts)
+        out.append(_RECORD_HEADS[len(encoded)] + encoded)
     return out
 
 
@@ -94,7 +117,7 @@ def _merged(record: Record, origin: Origin, common: bytes) -> bytes:
     ids = record.block or origin
     passes_through = origin.body and not record.block and record.text.startswith(("{", "["))
     parts = [
-        _time(b"\x09", record.time),
+        _time(_TIME, record.time),
         _severity(*SEVERITIES.get(record.severity, (origin.severity, origin.severity_text))),
         field(_BODY, wire.any_value(unpack_attributes(origin.body)["body"] if passes_through else record.message)),
         wire.attributes(_ATTRIBUTE, attributes | unpack_attributes(origin.attributes)),

@@ -1,7 +1,6 @@
 """Records as the bodies of OTLP export requests, each source's resource written once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
 
 from otelk8s.model.batches import Batch, Signal
 from otelk8s.model.memo import Memo
@@ -13,7 +12,6 @@ from otelk8s.otel.spans import SpanEncoder
 
 BATCH_BYTES = 1024 * 1024
 
-_block_of = attrgetter("block")
 _SCOPE = wire.field(b"\x0a", wire.field(b"\x0a", SCOPE.encode()))
 _RESOURCES = Memo[Source, tuple[bytes]](
     lambda source: (wire.field(b"\x0a", wire.attributes(b"\x0a", resource_attributes(source))),)
@@ -27,13 +25,8 @@ def log_batches(groups: Mapping[Source, Sequence[Record]], observed: int) -> Ite
 
 
 def span_batches(groups: Mapping[Source, Sequence[Record]], encoder: SpanEncoder) -> Iterator[Batch]:
-    def spans_of(records: Sequence[Record]) -> list[bytes]:
-        spans: list[bytes] = []
-        for block in filter(None, map(_block_of, records)):
-            encoder.encode(block, spans)
-        return spans
-
-    return _batches("traces", ((source, spans_of(records)) for source, records in groups.items()))
+    blocks = ((source, [record.block for record in records if record.block]) for source, records in groups.items())
+    return _batches("traces", ((source, encoder.encode(own)) for source, own in blocks))
 
 
 def _batches(signal: Signal, groups: Iterable[tuple[Source, list[bytes]]]) -> Iterator[Batch]:

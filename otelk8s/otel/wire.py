@@ -72,12 +72,8 @@ def attributes(tag: bytes, values: Mapping[Any, Any], depth: int = 0) -> bytes:
     return b"".join([attribute(tag, str(key), value, depth) for key, value in values.items()])
 
 
-def text_heads(tag: bytes) -> Memo[tuple[str, int], bytes]:
-    """All that stands before a string attribute's bytes, by its key and their length."""
-
-    def head(shape: tuple[str, int]) -> bytes:
-        key, length = shape
-        whole = attribute(tag, key, "." * length)
-        return whole[: len(whole) - length]
-
-    return Memo(head)
+def text_head(tag: bytes, key: str, length: int) -> bytes:
+    """All that stands before a string attribute's bytes."""
+    value = b"\x0a" + LENGTHS[length]
+    pair = field(b"\x0a", key.encode()) + b"\x12" + LENGTHS[len(value) + length] + value
+    return tag + LENGTHS[len(pair) + length] + pair

@@ -152,15 +152,16 @@ def _shape(line_key: str, timed: bool, other_keys: tuple[str, ...], fixed: tuple
 
 
 class _Stamps:
-    def __init__(self, entries: list[Any], *, timed: bool) -> None:
-        self._entries = entries
-        self._timed = timed
+    """Each record's own time, as text, or else its entry's."""
+
+    def __init__(self, times: list[Any]) -> None:
+        self._times = times
 
     def __getitem__(self, index: int) -> int:
-        entry = self._entries[index]
-        if self._timed and (instant := parse_instant(entry.record.time)):
-            return instant
-        return _instant(entry.time.time if isinstance(entry.time, _Timed) else entry.time)
+        time = self._times[index]
+        if isinstance(time, str):
+            return parse_instant(time)
+        return _instant(time.time if isinstance(time, _Timed) else time)
 
 
 def _describe(tag: str, keys: tuple[str, ...], values: tuple[bytes, ...]) -> tuple[Source, Origin | None]:
@@ -169,9 +170,6 @@ def _describe(tag: str, keys: tuple[str, ...], values: tuple[bytes, ...]) -> tup
 
 
 _describe_remembered = lru_cache(2048)(_describe)
-_line_of = attrgetter("line")
-_record_of = attrgetter("record")
-_time_of = attrgetter("time")
 
 
 def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
@@ -195,11 +193,11 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
             entries = shape.decoder.decode(array)
     except (msgspec.DecodeError, ValueError, msgpack.UnpackException):
         return None
-    records = list(map(_record_of, entries))
-    if timed:
-        times = list(map(_time_of, records))
-        if not (parse_instant(min(times)) and parse_instant(max(times))):
-            return None
+    records = [entry.record for entry in entries]
+    lines = [record.line for record in records]
+    times = [record.time for record in records] if timed else [entry.time for entry in entries]
+    if timed and not _are_instants(times):
+        return None
     by_source: dict[Source, tuple[list[str], list[Any], list[Origin | None]]] = {}
     position = 0
     for raws, count in _alike([list(map(getter, records)) for getter in shape.getters], len(records)):
@@ -208,14 +206,22 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
         source, origin = (_describe_remembered if small else _describe)(
             message.tag, (*shape.other_keys, *fixed), values
         )
+        if count == len(lines):
+            return [Run(source, lines, _Stamps(times), [origin] * count)]
         texts, own, origins = by_source.setdefault(source, ([], [], []))
-        texts += map(_line_of, records[position : position + count])
-        own += entries[position : position + count]
+        texts += lines[position : position + count]
+        own += times[position : position + count]
         origins += [origin] * count
         position += count
-    return [
-        Run(source, texts, _Stamps(own, timed=timed), origins) for source, (texts, own, origins) in by_source.items()
-    ]
+    return [Run(source, texts, _Stamps(own), origins) for source, (texts, own, origins) in by_source.items()]
+
+
+def _are_instants(times: list[str]) -> bool:
+    """All have the first one's punctuation, and lie between two instants."""
+    marks = "|".join([*times, ""]).encode().translate(None, b"0123456789.")
+    ordered = sorted(times)
+    alike = marks == marks[: marks.index(b"|") + 1] * len(times)
+    return alike and bool(parse_instant(ordered[0]) and parse_instant(ordered[-1]))
 
 
 def _alike(columns: list[list[msgspec.Raw]], rows: int) -> list[tuple[Sequence[msgspec.Raw], int]]:

@@ -153,4 +153,4 @@ def test_attributes_are_encoded_as_the_sdk_encodes_them(key, value):
     expected = KeyValueList(values=[_encode_key_value(key, value)])
     assert KeyValueList.FromString(wire.attribute(b"\x0a", key, value)) == expected
     if isinstance(value, str):
-        assert KeyValueList.FromString(wire.text_heads(b"\x0a")[key, len(value.encode())] + value.encode()) == expected
+        assert KeyValueList.FromString(wire.text_head(b"\x0a", key, len(value.encode())) + value.encode()) == expected
