@@ -45,7 +45,6 @@ class Assembler:
         self._maker = RecordMaker(reading.calendar, limits, Redactor(reading.redact) if reading.redact else None, tally)
         self._fragments = Fragments(self._maker, limits, tally, hold, ordered=reading.ordered)
         self._reader = LineReader(self._maker, self._fragments, limits, tally, hold)
-        self._fast = FastReader(self._maker, self._reader, limits, tally, skip_info=reading.skip_info)
         self._unwrapper = Unwrapper(self, tally, limits.line_length)
         self._states: dict[str, SourceState] = {}  # the longest silent first
         self._holding: dict[str, SourceState] = {}
@@ -73,7 +72,9 @@ class Assembler:
             return self._unwrapper.is_bare(run.source)
 
         if self._reading.fast and not self._reading.redact and self._unwrapper.is_bare(run.source):
-            self._fast.read(self._state_of(run.source), run, self._joined, now, slowly)
+            state, skip_info = self._state_of(run.source), self._reading.skip_info
+            fast = FastReader(state, run, now, self._maker, self.tally, skip_info, slowly, self._reader.finish)
+            fast.read(self._joined, self._reading.limits)
         else:
             for index in range(len(run.texts)):
                 slowly(index)
