@@ -3,8 +3,8 @@
 Each step is a short loop over all of them, which runs in half the time of one long pass for each block.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
+from itertools import accumulate, chain, pairwise
 
 from otelk8s.klog.blocks import TRUNCATION
 from otelk8s.klog.clock import DAYS, MINUTES
@@ -14,7 +14,7 @@ from otelk8s.model.limits import Limits
 from otelk8s.model.records import Block, Step, Trace
 from otelk8s.model.timestamps import MILLISECOND, MINUTE, SECOND
 
-_NAMED = r'"([^"\\\]\n]*+)"(?= ) ?(.*) '
+_NAMED = r'"([^"\\\]\n]*+)"(.*) '
 _BLOCK = with_digits(
     rf"Trace\[([1-9]#{{0,17}}+)\]: {_NAMED}"  # number, name, fields
     r"\((##-...-####) (?!2[4-9])([012]#:[0-5]#):(##\.###)\) \(total time: #{1,8}+ms\):"  # day, minute, seconds
@@ -44,10 +44,15 @@ def read_usual_blocks(messages: Sequence[str], offset: int, limits: Limits) -> l
     midnights = [DAYS[day] - offset for day in days]
     roots = _read_roots(names, fields, midnights, _since_midnight(minutes, seconds), _durations(*totals))
     trees = [
-        _add_items(root, list(islice(items, len(own))), midnight, limits.block_depth)
-        for root, own, midnight in zip(roots, rows, midnights, strict=True)
+        _add_items(root, items[start:stop], midnight, limits.block_depth)
+        for root, (start, stop), midnight in zip(
+            roots, pairwise([0, *accumulate(map(len, rows))]), midnights, strict=True
+        )
     ]
-    identities = map("{}|{} {}:{}|{}".format, numbers, days, minutes, seconds, names)
+    identities = [
+        f"{number}|{day} {minute}:{second}|{name}"
+        for number, day, minute, second, name in zip(numbers, days, minutes, seconds, names, strict=True)
+    ]
     for (place, match), number, identity, root, middle, own in zip(
         matches.items(), integers(numbers), identities, trees, middles, rows, strict=True
     ):
@@ -87,12 +92,12 @@ def _read_roots(
     ]
 
 
-def _read_items(rows: list[tuple[str, ...]]) -> Iterator[_Item]:
+def _read_items(rows: list[tuple[str, ...]]) -> list[_Item]:
     if not rows:
-        return iter(())
+        return []
     opens, names, texts, printed, minutes, seconds, closers = zip(*rows, strict=True)
     fields, times = _read_fields(names, texts), _since_midnight(minutes, seconds)
-    return zip(opens, names, fields, integers(printed), times, closers, strict=True)
+    return list(zip(opens, names, fields, integers(printed), times, closers, strict=True))
 
 
 def _add_items(root: Trace | None, items: list[_Item], midnight: int, deepest: int) -> Trace | None:
@@ -115,10 +120,11 @@ def _add_items(root: Trace | None, items: list[_Item], midnight: int, deepest: i
             parent = trace
         else:
             parent.items.append(Step(name, time, duration, fields))
-        for _ in closers:
-            if not parents:
+        if closers:
+            if len(closers) > len(parents):
                 return None
-            parent = parents.pop()
+            for _ in closers:
+                parent = parents.pop()
     # Where all seconds are 00 they may have been lost, unless no later second fits in the block.
     lost = not has_seconds and any(root.end + TRUNCATION - midnight - item[4] >= SECOND for item in items)
     return None if parents or lost else root

@@ -35,16 +35,16 @@ def read_fields(text: str) -> dict[str, str]:
 
 
 def read_fields_like_last(name: str, text: str) -> dict[str, str]:
-    """As `read_fields`, and faster where the last trace or step of this name had the same keys."""
+    """As `read_fields`, past an opening space. Faster where the last trace or step of this name had the same keys."""
     if (shape := _SHAPES.last.get(name)) and (match := shape[0](text)):
         fields = {}
         for key, group in shape[1]:
             fields[key] = match[group]
         return fields
-    fields = read_fields(text)
+    fields = read_fields(text[1:])
     if _KNOWN_KEYS.issuperset(fields):
         pairs = (f"{key}:{_VALUE_WITH_COMMAS if ',' in value else _VALUE}" for key, value in fields.items())
-        _SHAPES.learn(name, ",".join(pairs), fields)
+        _SHAPES.learn(name, " " + ",".join(pairs), fields)
     return fields
 
 

@@ -67,7 +67,7 @@ class _Heartbeats(asyncio.DatagramProtocol):
 
 
 class _Connection(asyncio.BufferedProtocol):
-    """Reads only when asked to, so that the budget holds."""
+    """Starts on a message only when asked to, and goes on only while the budget has room."""
 
     def __init__(self, server: ForwardServer) -> None:
         self._server = server
@@ -92,8 +92,11 @@ class _Connection(asyncio.BufferedProtocol):
         return _SCRATCH if self._context.budget.may_read_much(self._holding) else _SCRATCH[:_SMALL_READ]
 
     def buffer_updated(self, nbytes: int) -> None:
+        continues = bool(self._framer.pending)
         self._framer.feed(_SCRATCH[:nbytes])
         self._context.budget.add(self._holding, nbytes)
+        if continues and self._context.budget.has_room and self._framer.wants_more():
+            return  # a large message comes in many reads, and waking for each is wasted
         if self._ready:
             self._transport.pause_reading()
         self._news.set()

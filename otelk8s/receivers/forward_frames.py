@@ -62,6 +62,7 @@ class Framer:
         self._elements = 0
         self._cuts: list[int] = []
         self._checked = 0
+        self._refusal: Refused | None = None  # an unpacker that has failed may not fail again
 
     @property
     def pending(self) -> int:
@@ -70,6 +71,13 @@ class Framer:
     def feed(self, data: bytes | memoryview) -> None:
         self._buffer += data
         self._unpacker.feed(data)
+
+    def wants_more(self) -> bool:
+        """Whether `next_frame` would have neither a frame nor a refusal."""
+        try:
+            return len(self._buffer) <= self.limit and not self._find_cuts()
+        except Refused:
+            return False
 
     def next_frame(self) -> Frame | None:
         whole = bool(self._buffer) and self._find_cuts()
@@ -90,6 +98,8 @@ class Framer:
 
     def _find_cuts(self) -> bool:
         unpacker, first = self._unpacker, self._buffer[0]
+        if self._refusal:
+            raise self._refusal
         if first not in _ARRAYS and first != _NIL:
             raise malformed("it starts as TLS, which this receiver lacks" if first == 0x16 else "not a msgpack array")
         try:
@@ -103,10 +113,9 @@ class Framer:
                 self._cuts.append(unpacker.tell() - self._start)
         except msgpack.OutOfData:
             return False
-        except msgpack.StackError:
-            raise too_deep() from None
-        except ValueError:
-            raise malformed("not msgpack") from None
+        except ValueError as error:
+            self._refusal = too_deep() if isinstance(error, msgpack.StackError) else malformed("not msgpack")
+            raise self._refusal from None
         return True
 
     def check_lengths(self) -> None:

@@ -96,6 +96,20 @@ def test_what_is_not_forward_is_refused(message):
         read(msgpack.packb(message))
 
 
+@pytest.mark.parametrize(
+    ("rest", "reason"), [(b"\xc1", "not msgpack"), (b"\x91" * 3000, "nesting")], ids=["byte", "depth"]
+)
+def test_a_damaged_stream_is_refused_however_often_it_is_asked(rest, reason):
+    framer = Framer(10**6)
+    framer.feed(b"\x93\xa1t")
+    assert framer.wants_more()
+    framer.feed(rest)
+    assert not framer.wants_more()
+    for _ in range(2):
+        with pytest.raises(Refused, match=reason):
+            framer.next_frame()
+
+
 _VALUES = st.sampled_from(
     ["a", "stderr", 1, None, b"\xff", [1], {"x": 2**64 - 1}, senders.kubernetes(), senders.kubernetes("node-2")]
 )
