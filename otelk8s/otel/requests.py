@@ -36,12 +36,12 @@ def _batches(signal: Signal, groups: Iterable[tuple[Source, list[bytes]]]) -> It
     for source, all_items in groups:
         for items, length in _within_size(all_items):
             scope = _RESOURCES[source][0] + b"\x12" + wire.varint(len(_SCOPE) + length) + _SCOPE
-            body = b"".join([b"\x0a", wire.varint(len(scope) + length), scope, *items])
-            if parts and size + len(body) > BATCH_BYTES:
+            head = b"\x0a" + wire.varint(len(scope) + length) + scope
+            if parts and size + len(head) + length > BATCH_BYTES:
                 yield Batch(signal, count, b"".join(parts))
                 parts, size, count = [], 0, 0
-            parts.append(body)
-            size, count = size + len(body), count + len(items)
+            parts += (head, *items)
+            size, count = size + len(head) + length, count + len(items)
     if parts:
         yield Batch(signal, count, b"".join(parts))
 
