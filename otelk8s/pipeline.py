@@ -45,12 +45,10 @@ class Pipeline:
         """Give blocks their real ends, cause and ids, in place."""
         shaping = self._shaping
         blocks = [record.block for record in records if record.block]
-        for block in blocks:  # three short loops take less time than one long one
+        for block in blocks:
             correct_ends(block.root)
-        for block in blocks:
             find_cause(block)
-        for block in blocks:
-            assign_ids(block, from_audit_id=shaping.trace_id_from_audit_id, salt=self._salt)
+        assign_ids(blocks, from_audit_id=shaping.trace_id_from_audit_id, salt=self._salt)
         for record in records if shaping.shorten_block_logs else ():
             if record.block:
                 record.message, record.text = record.message.partition("\n")[0], record.text.partition("\n")[0]

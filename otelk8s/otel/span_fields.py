@@ -88,7 +88,9 @@ def add_fields(trace: Trace, is_root: bool, parts: list[bytes]) -> None:
         parts.append(FIELDS[key, fields[key], form.has_url])
     for key, heads in form.unique:
         data = fields[key].encode()
-        parts += (heads[len(data)], data)
+        parts.append(heads[len(data)])
+        parts.append(data)
     if url:
         data = (url.partition("?")[0] if "?" in url else url).encode()
-        parts += (_HEADS["url.path"][len(data)], data)
+        parts.append(_HEADS["url.path"][len(data)])
+        parts.append(data)

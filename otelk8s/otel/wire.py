@@ -14,19 +14,13 @@ from otelk8s.model.memo import Memo
 _DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and a level of a map is three
 _INT64 = range(-(2**63), 2**63)
 
-_FIVE = Struct("5B").pack
 double = Struct("<d").pack
 
 
 def varint(number: int) -> bytes:
-    if 1 << 28 <= number < 1 << 35:  # as most block numbers are
-        return _FIVE(
-            number & 127 | 128,
-            number >> 7 & 127 | 128,
-            number >> 14 & 127 | 128,
-            number >> 21 & 127 | 128,
-            number >> 28,
-        )
+    if 1 << 28 <= number < 1 << 35:  # as most block numbers are: each sum moves the upper bits one place up
+        spread = number + (number & -(1 << 7)) + 2 * (number & -(1 << 14)) + 4 * (number & -(1 << 21))
+        return (spread + 8 * (number & -(1 << 28)) + 0x80808080).to_bytes(5, "little")
     out = bytearray()
     while number > 0x7F:
         out.append(number & 0x7F | 0x80)
