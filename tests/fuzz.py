@@ -5,13 +5,16 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["otelk8s"]):
+    from otelk8s.klog import templates
     from otelk8s.klog.assembler import Assembler, Reading
     from otelk8s.klog.text import Unreadable
-    from tests.support.reading import NOW, convert, encode, run_of
+    from tests.support.reading import NOW, assemble, comparable, convert, encode, run_of
+
+templates.SIGHTINGS = 1
 
 
 def one_input(data):
-    """As a file, and as shipped records in two chunks."""
+    """As a file, as shipped records in two chunks, and by the fast path beside the plain one."""
     try:
         outputs = [convert([data])]
     except Unreadable:
@@ -22,6 +25,8 @@ def one_input(data):
     assembler.changes()
     outputs.append(encode(records + assembler.close(), steps_as_spans=len(data) % 2 == 0))
     assert all(span.start <= span.end for output in outputs for span in output.spans)
+    fast, plain = (assemble([line for _, line in stamped], len(data), fast=fast)[0] for fast in (True, False))
+    assert comparable(fast) == comparable(plain)
 
 
 atheris.Setup(sys.argv, one_input)

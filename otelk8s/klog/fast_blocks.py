@@ -1,130 +1,109 @@
-"""A run's whole blocks of the current dialect, read together. Anything else is left to `blocks`.
+"""A run's whole blocks of the current dialect. Anything else is left to `blocks`.
 
-Each step is a short loop over all of them, which runs in half the time of one long pass for each block.
+Those of one template are read together, a column of values at a time.
 """
 
-from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise
+import re
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 from otelk8s.klog.blocks import TRUNCATION
 from otelk8s.klog.clock import DAYS, MINUTES
-from otelk8s.klog.columns import AHEAD, integers, seconds_ahead, with_digits
-from otelk8s.klog.fields import read_fields_like_last
+from otelk8s.klog.columns import AHEAD, integers, seconds_ahead
+from otelk8s.klog.templates import Item, Template, Templates
 from otelk8s.model.limits import Limits
 from otelk8s.model.records import Block, Step, Trace
 from otelk8s.model.timestamps import MILLISECOND, MINUTE, SECOND
 
-_NAMED = r'"([^"\\\]\n]*+)"(.*) '
-_BLOCK = with_digits(
-    rf"Trace\[([1-9]#{{0,17}}+)\]: {_NAMED}"  # number, name, fields
-    r"\((##-...-####) (?!2[4-9])([012]#:[0-5]#):(##\.###)\) \(total time: #{1,8}+ms\):"  # day, minute, seconds
-    r"((?:\nTrace\[\1\]:  *+(?:-|\[\").*+)*+)"  # the items' lines
-    r"\nTrace\[\1\]: \[(#{1,2}+m|)(#{1,3}+\.#{1,9}+)(m?)s\] \[\8\9\10s\] END(?!.)"  # the duration's three parts
-)
-# Groups: `[` for a nested trace, name, fields, milliseconds, minute, seconds, closing brackets.
-_ITEM = with_digits(rf"\n[^ ]*+ ++(?:---|(\[)){_NAMED}(-?[1-9]#{{0,8}}+|0)ms \((##:##):(##\.###)\)(\]*+)(?!.)")
-
 # A block, its own part of the message, and the lines in that.
 Usual = tuple[Block, str, int]
-# Whether it is a nested trace, name, fields, milliseconds, nanoseconds since midnight, closing brackets.
-_Item = tuple[str, str, dict[str, str] | None, int, int, str]
+
+_TEMPLATES = Templates()
 
 
 def read_usual_blocks(messages: Sequence[str], offset: int, limits: Limits) -> list[Usual | None]:
     """For each message, the block that it starts with, if that is in the zone of `offset`."""
     found: list[Usual | None] = [None] * len(messages)
-    matches = {place: match for place, match in enumerate(map(_BLOCK.match, messages)) if match}
-    if not matches:
-        return found
-    numbers, names, fields, days, minutes, seconds, middles, *totals = zip(
-        *[match.groups() for match in matches.values()], strict=True
-    )
-    rows = list(map(_ITEM.findall, middles))
-    items = _read_items(list(chain.from_iterable(rows)))
-    midnights = [DAYS[day] - offset for day in days]
-    roots = _read_roots(names, fields, midnights, _since_midnight(minutes, seconds), _durations(*totals))
-    trees = [
-        _add_items(root, items[start:stop], midnight, limits.block_depth)
-        for root, (start, stop), midnight in zip(
-            roots, pairwise([0, *accumulate(map(len, rows))]), midnights, strict=True
-        )
-    ]
-    identities = [
-        f"{number}|{day} {minute}:{second}|{name}"
-        for number, day, minute, second, name in zip(numbers, days, minutes, seconds, names, strict=True)
-    ]
-    for (place, match), number, identity, root, middle, own in zip(
-        matches.items(), integers(numbers), identities, trees, middles, rows, strict=True
-    ):
-        lines = len(own) + 2
-        if root and middle.count("\n") == len(own) and lines < limits.record_lines and "(total time: " not in middle:
-            found[place] = Block(number, identity, root, True), match[0], lines
+    for template, places, matches in _TEMPLATES.sort(messages):
+        if template.lines < limits.record_lines and template.depth <= limits.block_depth:
+            alike = _AlikeBlocks(template, matches, offset)
+            for place, block, match in zip(places, alike.blocks, matches, strict=True):
+                found[place] = block, match[0], template.lines
+            for row in alike.unusual:
+                found[places[row]] = None
     return found
 
 
-def _since_midnight(minutes: Sequence[str], seconds: Sequence[str]) -> list[int]:
-    return [MINUTES[minute] + ahead - AHEAD for minute, ahead in zip(minutes, seconds_ahead(seconds), strict=True)]
+def _is_odd(text: str) -> bool:
+    """A bracket may close another record's header, and the others change where the plain reader ends a line."""
+    return "]" in text or "\n" in text or "(total time:" in text
 
 
-def _durations(minutes: Sequence[str], sizes: Sequence[str], units: Sequence[str]) -> list[int]:
-    return [
-        round(float(size) * (MILLISECOND if unit else SECOND)) + (int(whole[:-1]) * MINUTE if whole else 0)
-        for whole, size, unit in zip(minutes, sizes, units, strict=True)
-    ]
+class _AlikeBlocks:
+    def __init__(self, template: Template, matches: list[re.Match[str]], offset: int) -> None:
+        self.unusual: set[int] = set()
+        *columns, whole_minutes, sizes, units = zip(*[match.groups() for match in matches], strict=True)
+        self._columns = iter(columns)
+        self._count = len(matches)
+        self._item_times: list[list[int]] = []
+        name, numbers = template.root.name, next(self._columns)
+        fields = self._read_fields(template.root.keys)
+        days, minutes, seconds = (next(self._columns) for _ in range(3))
+        self._midnights = [DAYS[day] - offset - AHEAD for day in days]
+        starts = self._instants(minutes, seconds)
+        totals = [
+            round(float(size) * (MILLISECOND if unit else SECOND)) + (int(whole[:-1]) * MINUTE if whole else 0)
+            for whole, size, unit in zip(whole_minutes, sizes, units, strict=True)
+        ]
+        ends = [start + total for start, total in zip(starts, totals, strict=True)]
+        roots = map(Trace, repeat(name), starts, ends, totals, fields, self._read_items(template.root))
+        identities = [
+            f"{number}|{day} {minute}:{second}|{name}"
+            for number, day, minute, second in zip(numbers, days, minutes, seconds, strict=True)
+        ]
+        self.blocks = list(map(Block, integers(numbers), identities, roots, repeat(True), repeat(template.serial)))
+        self._check_times(starts, ends, offset)
 
+    def _instants(self, minutes: Sequence[str], seconds: Sequence[str]) -> list[int]:
+        return [
+            midnight + MINUTES[minute] + ahead
+            for midnight, minute, ahead in zip(self._midnights, minutes, seconds_ahead(seconds), strict=True)
+        ]
 
-def _read_fields(names: Sequence[str], texts: Sequence[str]) -> list[dict[str, str] | None]:
-    """None for text with a bracket, which may close another record's header."""
-    return [
-        {} if not text else None if "]" in text else read_fields_like_last(name, text)
-        for name, text in zip(names, texts, strict=True)
-    ]
+    def _read_fields(self, keys: tuple[str, ...]) -> list[dict[str, str]]:
+        blank = dict.fromkeys(keys, "")
+        made = [blank.copy() for _ in range(self._count)]
+        for key in keys:
+            values = next(self._columns)
+            for fields, value in zip(made, values, strict=True):
+                fields[key] = value
+            if _is_odd("".join(values)):
+                self.unusual.update(row for row, value in enumerate(values) if _is_odd(value))
+        return made
 
+    def _read_items(self, parent: Item) -> list[list[Step | Trace]]:
+        columns = [self._read_item(item) for item in parent.items]
+        return [[*items] for items in zip(*columns, strict=True)] if columns else [[] for _ in range(self._count)]
 
-def _read_roots(
-    names: Sequence[str], texts: Sequence[str], midnights: list[int], times: list[int], totals: list[int]
-) -> list[Trace | None]:
-    return [
-        None if fields is None else Trace(name, start := midnight + time, start + total, total, fields, [])
-        for name, fields, midnight, time, total in zip(
-            names, _read_fields(names, texts), midnights, times, totals, strict=True
+    def _read_item(self, item: Item) -> Iterable[Step | Trace]:
+        fields = self._read_fields(item.keys)
+        durations = [milliseconds * MILLISECOND for milliseconds in integers(next(self._columns))]
+        times = self._instants(next(self._columns), next(self._columns))
+        self._item_times.append(times)
+        if not item.nests:
+            return map(Step, repeat(item.name), times, durations, fields)
+        ends = [time + duration if duration > 0 else time for time, duration in zip(times, durations, strict=True)]
+        return map(Trace, repeat(item.name), times, ends, durations, fields, self._read_items(item))
+
+    def _check_times(self, starts: list[int], ends: list[int], offset: int) -> None:
+        for times in self._item_times:
+            self.unusual.update(
+                [row for row, time in enumerate(times) if not starts[row] <= time <= ends[row] + SECOND]
+            )
+        # Where all seconds are 00 they may have been lost, unless no later second fits in the block.
+        suspects: Iterable[int] = range(self._count) if self._item_times else ()
+        for times in self._item_times:
+            suspects = [row for row in suspects if (times[row] + offset) % MINUTE < SECOND]
+        self.unusual.update(
+            row for row in suspects if any(ends[row] + TRUNCATION - times[row] >= SECOND for times in self._item_times)
         )
-    ]
-
-
-def _read_items(rows: list[tuple[str, ...]]) -> list[_Item]:
-    if not rows:
-        return []
-    opens, names, texts, printed, minutes, seconds, closers = zip(*rows, strict=True)
-    fields, times = _read_fields(names, texts), _since_midnight(minutes, seconds)
-    return list(zip(opens, names, fields, integers(printed), times, closers, strict=True))
-
-
-def _add_items(root: Trace | None, items: list[_Item], midnight: int, deepest: int) -> Trace | None:
-    """None where a time is out of place or the brackets do not match."""
-    if root is None:
-        return None
-    parent, parents = root, []
-    earliest, latest, has_seconds = root.start, root.end + SECOND, False
-    for opens, name, fields, milliseconds, since_midnight, closers in items:
-        time, duration = midnight + since_midnight, milliseconds * MILLISECOND
-        if fields is None or not earliest <= time <= latest:
-            return None
-        has_seconds = has_seconds or since_midnight % MINUTE >= SECOND
-        if opens:
-            parents.append(parent)
-            if len(parents) > deepest:
-                return None
-            trace = Trace(name, time, time + duration if duration > 0 else time, duration, fields, [])
-            parent.items.append(trace)
-            parent = trace
-        else:
-            parent.items.append(Step(name, time, duration, fields))
-        if closers:
-            if len(closers) > len(parents):
-                return None
-            for _ in closers:
-                parent = parents.pop()
-    # Where all seconds are 00 they may have been lost, unless no later second fits in the block.
-    lost = not has_seconds and any(root.end + TRUNCATION - midnight - item[4] >= SECOND for item in items)
-    return None if parents or lost else root

@@ -2,8 +2,6 @@
 
 import re
 
-from otelk8s.klog.shapes import Shapes
-
 QUOTED = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
 
 _QUOTED = re.compile(QUOTED, re.DOTALL)
@@ -15,12 +13,10 @@ _BRACKETS = re.compile(rf"[\[\]{{}}]|{QUOTED}")
 _VALUE_END = re.compile(r"\n ?>(?= |$)", re.MULTILINE)
 _VALUE_INDENT = re.compile(r"^(?:\t| {1,8})", re.MULTILINE)
 # The usual values: a quoted string, a flat JSON object, or a word.
-_IN_QUOTES = r'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
-_BARE = r'\{(?:[^{}\[\]"\\\n]++|"[^"\\\n]*+")*+\}|[^\s"<\[{\\]++'
-_BODY = r'"([^"\\]*+)"'
-_USUAL = re.compile(rf'{_BODY}(?: [^\s="]{{1,200}}+=(?:"{_IN_QUOTES}"|{_BARE}))*+')
-_USUAL_PAIR = re.compile(rf' ([^="]++)="?+((?<="){_IN_QUOTES}|{_BARE})')
-_PLAIN_SHAPES, _ESCAPED_SHAPES = Shapes(), Shapes()
+IN_QUOTES = r'[^"\\\n]*+(?:\\.[^"\\\n]*+)*+'
+BARE = r'\{(?:[^{}\[\]"\\\n]++|"[^"\\\n]*+")*+\}|[^\s"<\[{\\]++'
+USUAL = re.compile(rf'"([^"\\]*+)"(?: [^\s="]{{1,200}}+=(?:"{IN_QUOTES}"|{BARE}))*+')
+USUAL_PAIR = re.compile(rf' ([^="]++)="?+((?<="){IN_QUOTES}|{BARE})')
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:
@@ -93,35 +89,12 @@ def read_pairs(text: str, position: int = 0) -> tuple[dict[str, str], str]:
 
 def read_structured(message: str) -> tuple[str, dict[str, str] | None]:
     """The body and attributes of a message that starts with a quote."""
-    if usual := _USUAL.fullmatch(message):
-        found = _USUAL_PAIR.findall(message, usual.end(1))
+    if usual := USUAL.fullmatch(message):
+        found = USUAL_PAIR.findall(message, usual.end(1))
         pairs = {key: unquote(value) for key, value in found} if "\\" in message else dict(found)
         if len(pairs) == len(found):
             return usual[1], pairs or None
     return read_structured_slowly(message)
-
-
-def read_structured_like_last(site: str, message: str) -> tuple[str, dict[str, str] | None]:
-    """As `read_structured`, for one line, and faster where its call site's last message had the same keys."""
-    escaped = "\\" in message
-    shapes = _ESCAPED_SHAPES if escaped else _PLAIN_SHAPES
-    if (shape := shapes.last.get(site)) and (match := shape[0](message)):
-        pairs = {}
-        for key, group in shape[1]:
-            pairs[key] = unquote(match[group]) if escaped else match[group]
-        return match[1], pairs or None
-    if usual := _USUAL.fullmatch(message):
-        found = list(_USUAL_PAIR.finditer(message, usual.end(1)))
-        quoted = {pair[1]: message[pair.start(2) - 1] == '"' for pair in found}
-        if len(quoted) == len(found):
-            shapes.learn(site, _pattern(quoted, escaped=escaped), quoted, first_group=2)
-    return read_structured(message)
-
-
-def _pattern(quoted: dict[str, bool], *, escaped: bool) -> str:
-    text = f'"({_IN_QUOTES})"' if escaped else '"([^"]*+)"'
-    pairs = (f" {re.escape(key)}={text if is_quoted else f'({_BARE})'}" for key, is_quoted in quoted.items())
-    return (_BODY if escaped else text) + "".join(pairs)
 
 
 def read_structured_slowly(message: str) -> tuple[str, dict[str, str] | None]:

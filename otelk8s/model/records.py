@@ -95,6 +95,7 @@ class Block(msgspec.Struct, gc=False):
     identity: str
     root: Trace
     complete: bool
+    template: int = 0  # blocks that share one, other than 0, have the same names, keys and nesting
     cause: str = "unknown"
     cause_detail: str = ""
     cause_duration: int = 0

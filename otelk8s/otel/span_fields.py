@@ -1,9 +1,8 @@
-"""A span's name, kind and printed fields, encoded. Most of them recur together, and are looked up together."""
+"""The name, kind and printed fields of traces that have the same name and keys, encoded a column at a time."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import partial
-from operator import itemgetter
-from typing import Any
+from itertools import repeat
 
 from otelk8s.model.memo import Memo
 from otelk8s.model.operations import is_etcd_call, is_request, is_webhook_call, span_name, url_of, verb_of
@@ -12,7 +11,9 @@ from otelk8s.otel import conventions, wire
 
 NAME, KIND, ATTRIBUTE = b"\x2a", b"\x30", b"\x4a"
 
-# Fields that take few values. A span's name follows from these, where it has a resource or no URL.
+Column = Iterable[bytes]  # one part of each span
+
+# Fields that take few values, and are looked up together. A span's name follows from them, or else from its URL.
 _FEW = frozenset(
     """accept api-group api-version configuration encoder group mediaType method operation protocol resource
     resourceVersionMatch scope subresource type user-agent verb webhook""".split()
@@ -20,6 +21,9 @@ _FEW = frozenset(
 # Fields that differ from one request to the next, so that only what stands before their text is kept.
 _UNIQUE = ("audit-id", "url", "key", "name", "UID")
 _HEADS = {key: Memo(partial(wire.text_head, ATTRIBUTE, key), size=512) for key in (*_UNIQUE, "url.path")}
+
+# A trace's name, whether it is a root, whether it has a URL, and its keys that take few values.
+_Form = tuple[str, bool, bool, tuple[str, ...]]
 
 
 def _field(key: tuple[str, str, bool]) -> bytes:
@@ -29,19 +33,6 @@ def _field(key: tuple[str, str, bool]) -> bytes:
 
 
 FIELDS = Memo(_field, size=4096)  # by key, text, and whether they are an HTTP request's
-
-
-class _Form:
-    """How to encode fields that have these keys."""
-
-    __slots__ = ("few", "has_url", "others", "unique", "values_of")
-
-    def __init__(self, keys: tuple[str, ...]) -> None:
-        self.has_url = "url" in keys
-        self.few = [key for key in keys if key in _FEW]
-        self.unique = [(key, _HEADS[key]) for key in keys if key in _UNIQUE]
-        self.others = [key for key in keys if key not in _FEW and key not in _UNIQUE]
-        self.values_of: Callable[[dict[str, str]], Any] = itemgetter(*self.few) if self.few else lambda _: ()
 
 
 def _heading(trace: Trace, *, is_root: bool) -> bytes:
@@ -62,35 +53,39 @@ def _heading_by_key(key: tuple[str, bool, bool, str, str, str]) -> bytes:
     return _heading(Trace(name, 0, 0, 0, fields, []), is_root=is_root)
 
 
-def _recurring(key: tuple[str, bool, _Form, Any]) -> bytes:
-    name, is_root, form, values = key
-    few = dict(zip(form.few, (values,) if len(form.few) == 1 else values, strict=True))
-    heading = _HEADINGS[
-        name, is_root, form.has_url, few.get("resource", ""), few.get("verb", ""), few.get("method", "")
-    ]
-    return b"".join([heading, *[FIELDS[name, text, form.has_url] for name, text in few.items()]])
+def _recurring(key: tuple[_Form, *tuple[str, ...]]) -> bytes:
+    (name, is_root, has_url, keys), *values = key
+    few = dict(zip(keys, values, strict=True))
+    heading = _HEADINGS[name, is_root, has_url, few.get("resource", ""), few.get("verb", ""), few.get("method", "")]
+    return b"".join([heading, *[FIELDS[name, text, has_url] for name, text in few.items()]])
 
 
-_FORMS = Memo(_Form, size=512)
 _HEADINGS = Memo(_heading_by_key)
 _RECURRING = Memo(_recurring)
 
 
-def add_fields(trace: Trace, is_root: bool, parts: list[bytes]) -> None:
-    fields = trace.fields
-    form = _FORMS[(*fields,)]
-    url = fields["url"] if form.has_url else ""
-    if form.has_url and not (url and fields.get("resource")):
-        parts += (_heading(trace, is_root=is_root), *[FIELDS[key, fields[key], True] for key in form.few])
+def field_columns(traces: list[Trace], *, is_root: bool) -> list[Column]:
+    values = dict(zip(traces[0].fields, zip(*[trace.fields.values() for trace in traces], strict=True), strict=True))
+    urls = values.get("url")
+    columns: list[Column] = []
+    if urls and not (all(urls) and all(values.get("resource", [""]))):
+        columns.append([_heading(trace, is_root=is_root) for trace in traces])
     else:
-        parts.append(_RECURRING[trace.name, is_root, form, form.values_of(fields)])
-    for key in form.others:
-        parts.append(FIELDS[key, fields[key], form.has_url])
-    for key, heads in form.unique:
-        data = fields[key].encode()
-        parts.append(heads[len(data)])
-        parts.append(data)
-    if url:
-        data = (url.partition("?")[0] if "?" in url else url).encode()
-        parts.append(_HEADS["url.path"][len(data)])
-        parts.append(data)
+        few = tuple(key for key in values if key in _FEW)
+        forms = [(traces[0].name, is_root, bool(urls), few)] * len(traces)
+        columns.append(map(_RECURRING.__getitem__, zip(forms, *map(values.pop, few), strict=True)))
+    for key, texts in values.items():
+        if key in _UNIQUE:
+            columns += _text_columns(key, texts)
+        else:
+            columns.append(map(FIELDS.__getitem__, zip(repeat(key), texts, repeat(bool(urls)))))
+    if urls and all(urls):
+        columns += _text_columns("url.path", [url.partition("?")[0] if "?" in url else url for url in urls])
+    elif urls:
+        columns.append([wire.attributes(ATTRIBUTE, conventions.request_attributes("url", url)) for url in urls])
+    return columns
+
+
+def _text_columns(key: str, texts: Iterable[str]) -> list[Column]:
+    encoded, heads = [text.encode() for text in texts], _HEADS[key]
+    return [[heads[len(data)] for data in encoded], encoded]

@@ -1,6 +1,9 @@
 """The pipeline with no process around it."""
 
+import random
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from otelk8s.enrich.resources import Defaults, Enricher
 from otelk8s.klog.assembler import Assembler, Reading
@@ -9,7 +12,9 @@ from otelk8s.klog.files import FileReader
 from otelk8s.model.limits import Limits
 from otelk8s.model.records import Run
 from otelk8s.model.sources import Source
+from otelk8s.model.timestamps import HOUR
 from otelk8s.pipeline import Pipeline, Shaping
+from tests.support import logs
 from tests.support.otlp import Output
 
 SOURCE = Source(name="test")
@@ -58,3 +63,21 @@ def cut(items, rng, largest):
     while position < len(items):
         pieces.append(items[position : (position := position + rng.randint(1, largest))])
     return pieces
+
+
+def assemble(lines, seed, **options):
+    """The records and tally of lines that are shipped in random chunks: with no times, late, or from another zone."""
+    assembler = Assembler(Reading(**options))
+    stamped = [(0, line) for line in lines]
+    if seed % 3:
+        first = next(logs.stamped_lines(0, 1, start=logs.START.replace(minute=59, second=57)))[0]
+        stamped = [(first - seed % 3 // 2 * 2 * HOUR + position, line) for position, line in enumerate(lines)]
+    records = [
+        record for part in cut(stamped, random.Random(seed), 30) for record in assembler.feed(run_of(part), 0, NOW)
+    ]
+    return records + assembler.close(), assembler.tally
+
+
+def comparable(records):
+    """All of each record but for which template, if any, read its block."""
+    return [replace(each, block=each.block and replace(each.block, template=0)) for each in records]

@@ -1,0 +1,98 @@
+"""Each fast way of reading and encoding equals the plain one, is really taken, and keeps little."""
+
+import pytest
+from google.protobuf.internal.encoder import _VarintBytes
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from otelk8s.gateway.recent import RecentBlocks
+from otelk8s.klog import templates
+from otelk8s.klog.fast_values import read_structured_like_last
+from otelk8s.klog.values import read_structured_slowly
+from otelk8s.model.memo import Memo
+from otelk8s.otel import wire
+from tests.support import logs
+from tests.support.damage import damaged_logs
+from tests.support.reading import SOURCE, assemble, comparable, encode, read
+
+
+@pytest.fixture(autouse=True)
+def templates_at_first_sight(monkeypatch):
+    monkeypatch.setattr(templates, "SIGHTINGS", 1)
+
+
+@given(damaged_logs(), st.integers(0, 99), st.booleans())
+def test_the_fast_reader_equals_the_plain_one(lines, seed, ordered):
+    fast, plain = (assemble(lines, seed, ordered=ordered, fast=fast)[0] for fast in (True, False))
+    assert comparable(fast) == comparable(plain)
+
+
+@given(damaged_logs(), st.integers(0, 99))
+def test_skipping_info_changes_no_block_or_warning(lines, seed):
+    (some, tally), (every, _) = assemble(lines, seed, skip_info=True), assemble(lines, seed, fast=False)
+    assert len(some) + tally.skipped == len(every)
+    assert comparable(each for each in some if each.block or each.severity != "I") == comparable(
+        each for each in every if each.block or each.severity != "I"
+    )
+
+
+@given(damaged_logs(), st.booleans())
+def test_records_are_encoded_together_as_they_are_alone(lines, steps_as_spans):
+    fast, plain = ([replace(each, source=SOURCE) for each in read(lines, fast=fast)] for fast in (True, False))
+    together = encode(fast, steps_as_spans=steps_as_spans)
+    alone = [encode([each], steps_as_spans=steps_as_spans) for each in plain]
+    assert together.spans == [span for output in alone for span in output.spans]
+    assert together.logs == [log for output in alone for log in output.logs]
+
+
+def test_usual_blocks_are_read_by_template_and_usual_info_is_only_counted():
+    lines = [line for _, line in logs.stamped_lines(1, 500, block_share=0.3)]
+    records = read(lines, skip_info=True)
+    assert len({record.block.template for record in records if record.block} - {0}) == 3
+    assert sum(record.severity == "I" and not (record.block and record.block.template) for record in records) <= 1
+
+
+_PARTS = st.lists(
+    st.sampled_from(['"', " ", " a=", " b=", "=", "\\", '\\"', "x", "{", "}", "[", "<", '"v"']), max_size=4
+)
+
+
+@given(st.sampled_from(['"m" a="{}" b={}', '"m" a={} b="\\t{}"', '"{}" a={{"k":"v"}}{}']), _PARTS, _PARTS)
+def test_pairs_read_like_a_call_sites_last_equal_the_careful_reading(form, first, second):
+    for message in (form.format("x", "y"), form.format("".join(first), "".join(second))):
+        assert read_structured_like_last("a.go:1", message) == read_structured_slowly(message)
+
+
+@given(st.integers(0, 2**64 - 1) | st.integers(2**28 - 1, 2**35))
+def test_varints_are_protobufs(number):
+    assert wire.varint(number) == _VarintBytes(number)
+
+
+def test_templates_are_made_only_for_what_recurs_and_stay_few(monkeypatch):
+    def serials(known, operation, times=1):
+        message = "\n".join(logs.block(1, logs.START, 600, op=operation)).partition("] ")[2]
+        return [template.serial for template, _, _ in known.sort([message] * times)]
+
+    monkeypatch.setattr(templates, "SIGHTINGS", 3)
+    monkeypatch.setattr(templates, "_MOST_TEMPLATES", 4)
+    known = templates.Templates()
+    assert [serials(known, "Get") for _ in range(4)] == [[], [], [1], [1]]
+    assert [serials(known, operation, 3) for operation in ("List", "Patch", "Create")] == [[2], [3], [4]]
+    assert serials(known, "Get") == []
+
+
+def test_a_memo_keeps_no_long_key_or_value():
+    memo = Memo(lambda key: b"." * key[1])
+    assert [len(memo[key]) for key in (("a", 1), ("a", 5000), ("a" * 5000, 1), (("a" * 5000,), 1))] == [1, 5000, 1, 1]
+    assert list(memo) == [("a", 1)]
+
+
+def test_the_status_page_gets_the_last_blocks_whole():
+    records = read([line for _, line in logs.stamped_lines(1, 100, block_share=1)])
+    recent = RecentBlocks(7)
+    for start in range(0, len(records), 3):
+        recent.add(SOURCE, [(record, record.block) for record in records[start : start + 3]])
+    assert [(each.time, each.text, each.block) for _, each in recent.records()] == [
+        (each.time, each.text, each.block) for each in records[-7:]
+    ]
