@@ -1,5 +1,7 @@
 """Each fast way of reading and encoding equals the plain one, is really taken, and keeps little."""
 
+from datetime import timedelta
+
 import pytest
 from google.protobuf.internal.encoder import _VarintBytes
 from hypothesis import given
@@ -8,13 +10,14 @@ from msgspec.structs import replace
 
 from otelk8s.gateway.recent import RecentBlocks
 from otelk8s.klog import templates
+from otelk8s.klog.assembler import Assembler, Reading
 from otelk8s.klog.fast_values import read_structured_like_last
 from otelk8s.klog.values import read_structured_slowly
 from otelk8s.model.memo import Memo
 from otelk8s.otel import wire
 from tests.support import logs
 from tests.support.damage import damaged_logs
-from tests.support.reading import SOURCE, assemble, comparable, encode, read
+from tests.support.reading import NOW, SOURCE, assemble, comparable, encode, instant, read, run_of
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +38,37 @@ def test_skipping_info_changes_no_block_or_warning(lines, seed):
     assert comparable(each for each in some if each.block or each.severity != "I") == comparable(
         each for each in every if each.block or each.severity != "I"
     )
+
+
+def _block(fields):
+    return "\n".join(logs.block(1, logs.START, 600, fields=fields)).split("\n")
+
+
+_INFO = [logs.header(logs.START + timedelta(seconds=each), site="a.go:1") + "said" for each in range(4)]
+_TRAPS = {
+    "a record inside a value": [*_block("url:/,verb:a"), *_block(f"url:/ {logs.AFTER},verb:a")],
+    "a line break inside a value": [*_block("url:/,verb:a"), *_block("url:/\nmore,verb:a")],
+    "a brace before an unknown key": [*_block("Depth:1,Reason:a"), *_block("Depth:{1,Reason:a")],
+    "no such day, which takes the time before it": [*_INFO, logs.AFTER.replace("0314", "1399"), *_INFO],
+    "a warning inside a counted line": [*_INFO, f"{_INFO[0]} {logs.AFTER}", *_INFO],
+    "a header in another zone than its block": [logs.UPDATE[0].replace(" 09:", " 11:", 1), *logs.UPDATE[1:]],
+}
+
+
+@pytest.mark.parametrize("trap", _TRAPS)
+@pytest.mark.parametrize("stamped", [False, True])
+def test_what_only_looks_usual_is_read_plainly(trap, stamped):
+    stamp = instant("2025-03-14T09:26:54.300") if stamped else 0
+
+    def records(**options):
+        assembler = Assembler(Reading(**options))
+        run = run_of([(stamp, line) for line in _TRAPS[trap]])
+        return comparable(assembler.feed(run, 0, NOW) + assembler.close())
+
+    assert records() == records(fast=False)
+    assert [each for each in records(skip_info=True) if each.severity != "I"] == [
+        each for each in records(fast=False) if each.severity != "I"
+    ]
 
 
 @given(damaged_logs(), st.booleans())
