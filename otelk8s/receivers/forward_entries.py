@@ -20,7 +20,16 @@ from otelk8s.model.records import SCOPE, Chunk, Origin, Run
 from otelk8s.model.sources import Source, named_source, with_resource
 from otelk8s.model.timestamps import LAST_INSTANT, SECOND, parse_instant
 from otelk8s.receivers.forward_frames import Message, malformed
-from otelk8s.receivers.shipped import LARGEST_REMEMBERED, Runs, clean, source_and_origin, text_of, too_deep
+from otelk8s.receivers.shipped import (
+    LARGEST_REMEMBERED,
+    LazyStamps,
+    Runs,
+    are_instants,
+    clean,
+    source_and_origin,
+    text_of,
+    too_deep,
+)
 
 _GROUP_START, _GROUP_END = 0xFFFFFFFF, 0xFFFFFFFE
 _SAMPLED = 4096
@@ -151,17 +160,8 @@ def _shape(line_key: str, timed: bool, other_keys: tuple[str, ...], fixed: tuple
     return _Shape(msgspec.msgpack.Decoder(list[entry]), other_keys, tuple(map(attrgetter, names)))  # type: ignore[valid-type]
 
 
-class _Stamps:
-    """Each record's own time, as text, or else its entry's."""
-
-    def __init__(self, times: list[Any]) -> None:
-        self._times = times
-
-    def __getitem__(self, index: int) -> int:
-        time = self._times[index]
-        if isinstance(time, str):
-            return parse_instant(time)
-        return _instant(time.time if isinstance(time, _Timed) else time)
+def _entry_instant(time: Any) -> int:
+    return _instant(time.time if isinstance(time, _Timed) else time)
 
 
 def _describe(tag: str, keys: tuple[str, ...], values: tuple[bytes, ...]) -> tuple[Source, Origin | None]:
@@ -196,8 +196,9 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
     records = [entry.record for entry in entries]
     lines = [record.line for record in records]
     times = [record.time for record in records] if timed else [entry.time for entry in entries]
-    if timed and not _are_instants(times):
+    if timed and not are_instants(times):
         return None
+    read_time = parse_instant if timed else _entry_instant
     by_source: dict[Source, tuple[list[str], list[Any], list[Origin | None]]] = {}
     position = 0
     for raws, count in _alike([list(map(getter, records)) for getter in shape.getters], len(records)):
@@ -207,21 +208,15 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
             message.tag, (*shape.other_keys, *fixed), values
         )
         if count == len(lines):
-            return [Run(source, lines, _Stamps(times), [origin] * count)]
+            return [Run(source, lines, LazyStamps(times, read_time), [origin] * count)]
         texts, own, origins = by_source.setdefault(source, ([], [], []))
         texts += lines[position : position + count]
         own += times[position : position + count]
         origins += [origin] * count
         position += count
-    return [Run(source, texts, _Stamps(own), origins) for source, (texts, own, origins) in by_source.items()]
-
-
-def _are_instants(times: list[str]) -> bool:
-    """All have the first one's punctuation, and lie between two instants."""
-    marks = "|".join([*times, ""]).encode().translate(None, b"0123456789.")
-    ordered = sorted(times)
-    alike = marks == marks[: marks.index(b"|") + 1] * len(times)
-    return alike and bool(parse_instant(ordered[0]) and parse_instant(ordered[-1]))
+    return [
+        Run(source, texts, LazyStamps(own, read_time), origins) for source, (texts, own, origins) in by_source.items()
+    ]
 
 
 def _alike(columns: list[list[msgspec.Raw]], rows: int) -> list[tuple[Sequence[msgspec.Raw], int]]:

@@ -5,25 +5,33 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgpack
+import msgspec
+from msgspec import Raw
 from msgspec.structs import replace
 
 from otelk8s.model.limits import Refused
 from otelk8s.model.records import Chunk, Origin, Run
-from otelk8s.model.sources import named_source
-from otelk8s.model.timestamps import instant_of
+from otelk8s.model.sources import Source, named_source
+from otelk8s.model.timestamps import instant_of, parse_instant
 from otelk8s.receivers import otlp_logs
-from otelk8s.receivers.shipped import Runs
+from otelk8s.receivers.shipped import Runs, clean, source_and_origin
 
 _MSGPACK_MAPS = frozenset({*range(0x80, 0x90), 0xDE, 0xDF})
+
+_raw_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_text, _any = msgspec.json.Decoder(str).decode, msgspec.json.Decoder().decode
 
 Message = tuple[int, str, bytes]  # offset, key or partition, value
 
 
-def read_messages(messages: Iterable[Message], line_keys: tuple[str, ...]) -> Chunk:
+def read_messages(messages: Iterable[Message], line_keys: tuple[str, ...], *, fast: bool = True) -> Chunk:
     """The format is told by the first byte. There is no sender to refuse, so what fits none is kept as a line."""
     runs, looped = Runs(line_keys), 0
+    usual = _UsualJson(runs, line_keys)
     for offset, name, value in messages:
         try:
+            if fast and value.startswith(b"{") and usual.add(offset, name, value):
+                continue
             if chunk := _as_otlp(value, name, line_keys):
                 looped += chunk.looped
                 for run in chunk.runs:
@@ -37,6 +45,37 @@ def read_messages(messages: Iterable[Message], line_keys: tuple[str, ...]) -> Ch
             pass
         runs.add(named_source(name), value, {}, 0, offset=offset)
     return Chunk(runs.finish(), looped=looped)
+
+
+class _UsualJson:
+    """Fluent Bit's records, whose keys but for the line and its times mostly repeat from one to the next."""
+
+    def __init__(self, runs: Runs, line_keys: tuple[str, ...]) -> None:
+        self._runs = runs
+        self._line_keys = line_keys
+        self._last: dict[str, tuple[dict[str, Raw], Source, Origin]] = {}  # by message key
+
+    def add(self, offset: int, name: str, value: bytes) -> bool:
+        try:
+            fields = _raw_fields(value)
+            key = next(filter(fields.__contains__, self._line_keys))
+            line, time = _text(fields.pop(key)), fields.pop("time", None)
+            sent = fields.pop("@timestamp", None)
+            stamp = parse_instant(_text(time)) if time else instant_of(sent and _any(sent))
+        except (ValueError, RecursionError, StopIteration):
+            return False
+        if not stamp or "resourceLogs" in fields:
+            return False
+        last = self._last.get(name)
+        if not last or last[0] != fields:
+            decoded = {key: json.loads(bytes(raw).decode(errors="replace")) for key, raw in fields.items()}
+            source, origin = source_and_origin(named_source(name), clean(decoded))
+            last = self._last[name] = fields, source, origin or Origin()
+        texts, stamps, origins = self._runs.lists_of(last[1])
+        texts.append(line)
+        stamps.append(stamp)
+        origins.append(Origin(last[2].attributes, offset=offset))
+        return True
 
 
 def _as_otlp(value: bytes, name: str, line_keys: tuple[str, ...]) -> Chunk | None:

@@ -12,23 +12,34 @@ from otelk8s.model.records import SCOPE, Chunk, Origin, Run
 from otelk8s.model.sources import Source, resource_source
 from otelk8s.model.timestamps import LAST_INSTANT, parse_instant
 from otelk8s.receivers import otlp_schema as schema
-from otelk8s.receivers.shipped import LARGEST_REMEMBERED, Runs, clean, source_and_origin, text_of, too_deep
+from otelk8s.receivers.shipped import (
+    LARGEST_REMEMBERED,
+    Runs,
+    are_instants,
+    clean,
+    source_and_origin,
+    text_of,
+    too_deep,
+)
 
 _TIME_ATTRIBUTE = b"\x0a\x04time\x12"  # Fluent Bit's, which differs on every record
 _TIME_TEXT = len(_TIME_ATTRIBUTE) + 3
+_FEWEST_ALIKE = 4
 
 
 def read_protobuf(body: bytes, peer: str, line_keys: tuple[str, ...], *, fast: bool = True) -> Chunk:
     runs, looped = Runs(line_keys), 0
     try:
-        for resource in schema.Request.FromString(body).resources:
+        resources = schema.Request.FromString(body).resources
+        for resource, as_columns in zip(resources, schema.ColumnRequest.FromString(body).resources, strict=True):
             packed = resource.resource
             base = (_resource_remembered if len(packed) < LARGEST_REMEMBERED else _resource)(peer, packed)
-            for scope in resource.scopes:
+            for scope, merged in zip(resource.scopes, as_columns.scopes, strict=True):
                 if scope.scope.name == SCOPE.encode():
                     looped += len(scope.records)
                 elif fast:
-                    _add_fast(runs, base, scope.records)
+                    if not _add_alike(runs, base, merged.columns, len(scope.records)):
+                        _add_fast(runs, base, scope.records)
                 else:
                     for record in scope.records:
                         _add_plainly(runs, base, record)
@@ -63,6 +74,43 @@ _resource_remembered = lru_cache(2048)(_resource)
 _describe_remembered = lru_cache(2048)(_describe)
 
 
+def _add_alike(runs: Runs, base: Source, columns: Any, count: int) -> bool:
+    """Adds a scope's records at once, where they differ only in their text and time."""
+    width, uneven = divmod(len(columns.attributes), count or 1)
+    said = columns.severities, columns.severity_texts, columns.trace_ids, columns.span_ids
+    if count < _FEWEST_ALIKE or uneven or len(columns.bodies.texts) != count or any(any(each[:]) for each in said):
+        return False
+    flat = columns.attributes[:]
+    attributes = [flat[position::width] for position in range(width)]
+    if attributes and attributes[0][0].startswith(_TIME_ATTRIBUTE):
+        stamps: list[Any] = _own_times(attributes.pop(0))
+    else:
+        stamps = columns.times[:] or columns.observed[:]
+        stamps = stamps if stamps and min(stamps) > 0 and max(stamps) <= LAST_INSTANT else []
+    if len(stamps) != count or any(column.count(column[0]) != count for column in attributes):
+        return False
+    described = _described(base, [column[0] for column in attributes])
+    if described:
+        lists = runs.lists_of(described[0])
+        lists[0].extend([text.decode("utf-8", "replace") for text in columns.bodies.texts[:]])
+        lists[1].extend(stamps)
+        lists[2].extend([described[1]] * count)
+    return bool(described)
+
+
+def _own_times(attributes: list[bytes]) -> list[str]:
+    """None of them, unless each attribute is a `time` that names an instant."""
+    times = [attribute[_TIME_TEXT:].decode("utf-8", "replace") for attribute in attributes]
+    ordered = sorted(attributes)
+    named = ordered[0].startswith(_TIME_ATTRIBUTE) and ordered[-1].startswith(_TIME_ATTRIBUTE)
+    return times if named and are_instants(times) else []
+
+
+def _described(base: Source, attributes: list[bytes]) -> tuple[Source, Origin | None] | None:
+    small = sum(map(len, attributes)) < LARGEST_REMEMBERED
+    return (_describe_remembered if small else _describe)(base, tuple(attributes))
+
+
 def _add_fast(runs: Runs, base: Source, records: Any) -> None:
     """For text bodies, whose attributes mostly repeat from one record to the next."""
     previous, described = None, None
@@ -82,8 +130,7 @@ def _add_fast(runs: Runs, base: Source, records: Any) -> None:
             plain = plain or not stamp
         if attributes != previous:
             previous = attributes
-            small = sum(map(len, attributes)) < LARGEST_REMEMBERED
-            if described := (_describe_remembered if small else _describe)(base, tuple(attributes)):
+            if described := _described(base, attributes):
                 texts, stamps, origins = runs.lists_of(described[0])
         if plain or not described:
             _add_plainly(runs, base, record)

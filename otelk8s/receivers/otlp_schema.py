@@ -33,6 +33,21 @@ _MESSAGES = {
         10: ("span_id", "bytes"),
         11: ("observed", "fixed64"),
     },
+    # A message that comes again is merged into the first, so read this way a scope's records are columns.
+    "ColumnRequest": {1: ("resources", "ColumnResource*")},
+    "ColumnResource": {2: ("scopes", "ColumnScope*")},
+    "ColumnScope": {2: ("columns", "Columns")},
+    "Columns": {
+        1: ("times", "fixed64*"),
+        2: ("severities", "int32*"),
+        3: ("severity_texts", "bytes*"),
+        5: ("bodies", "Bodies"),
+        6: ("attributes", "bytes*"),
+        9: ("trace_ids", "bytes*"),
+        10: ("span_ids", "bytes*"),
+        11: ("observed", "fixed64*"),
+    },
+    "Bodies": {1: ("texts", "bytes*")},
     "Value": {
         1: ("text", "bytes"),
         2: ("flag", "bool"),
@@ -63,6 +78,7 @@ def _build() -> dict[str, Any]:
 
 _CLASSES = _build()
 Request: Any = _CLASSES["lenient.Request"]
+ColumnRequest: Any = _CLASSES["lenient.ColumnRequest"]
 Pair: Any = _CLASSES["lenient.Pair"]
 Pairs: Any = _CLASSES["lenient.Pairs"]  # a Resource has this shape too
 

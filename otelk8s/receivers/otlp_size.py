@@ -1,8 +1,5 @@
 """Counts a large request's records before it is decoded, since two bytes on the wire can become a hundred."""
 
-from collections.abc import Iterator
-from itertools import islice
-
 from otelk8s.model.limits import MIB, Refused
 
 _OBJECTS_A_RECORD = 20
@@ -13,7 +10,7 @@ def check_records(body: bytes, most: int, *, is_json: bool = False) -> None:
     if is_json:
         too_many = body.count(b"{") > most * _OBJECTS_A_RECORD or body.count(b'"body"') > most
     else:
-        too_many = len(body) > min(MIB, 2 * most) and any(islice(_fields(body, 0, len(body), 3), most, None))
+        too_many = len(body) > min(MIB, 2 * most) and _count_fields(body, 0, len(body), 3, most) > most
     if too_many:
         raise Refused.past("message_records", most)
 
@@ -27,12 +24,19 @@ def _varint(body: bytes, position: int) -> tuple[int, int]:
     return 0, len(body)
 
 
-def _fields(body: bytes, position: int, end: int, depth: int) -> Iterator[bool]:
-    """Once for each field of the request, its resources and their scopes. Damage is left for the decoder to name."""
-    while position < min(end, len(body)):
+def _count_fields(body: bytes, position: int, end: int, depth: int, most: int) -> int:
+    """Of the request, its resources and their scopes, until past `most`. Damage is left for the decoder to name."""
+    count, end = 0, min(end, len(body))
+    while position < end and count <= most:
+        count += 1
+        if depth == 1 and position + 2 < end and body[position] == 0x12:  # a record, whose length is mostly short
+            low, high = body[position + 1], body[position + 2]
+            if low < 0x80 or high < 0x80:
+                position += 2 + low if low < 0x80 else 3 + (low & 0x7F | high << 7)
+                continue
         tag, position = _varint(body, position)
         size, start = (_FIXED_SIZES[tag & 7], position) if tag & 7 in _FIXED_SIZES else _varint(body, position)
         position = start + (size if tag & 7 else 0)
-        yield True
         if (depth, tag) in ((3, 0x0A), (2, 0x12)):
-            yield from _fields(body, start, position, depth - 1)
+            count += _count_fields(body, start, position, depth - 1, most - count)
+    return count

@@ -1,7 +1,7 @@
 """A shipped record, by any protocol, as a line with its source, time and origin."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -49,15 +49,41 @@ def source_and_origin(base: Source, fields: Mapping[str, Any]) -> tuple[Source, 
     return source, Origin(pack_attributes(others)) if others else None
 
 
+def are_instants(times: list[str]) -> bool:
+    """Without reading each: all have the first one's punctuation, and lie between two instants."""
+    marks = "|".join([*times, ""]).encode().translate(None, b"0123456789.")
+    ordered = sorted(times)
+    alike = marks == marks[: marks.index(b"|") + 1] * len(times)
+    return alike and bool(parse_instant(ordered[0]) and parse_instant(ordered[-1]))
+
+
+class LazyStamps:
+    """Times as they came. Few of them are ever read."""
+
+    def __init__(self, times: list[Any], read: Callable[[Any], int]) -> None:
+        self._times = times
+        self._read = read
+
+    def __getitem__(self, index: int) -> int:
+        return self._read(self._times[index])
+
+
+def _stamp_of(time: int | str) -> int:
+    return parse_instant(time) if isinstance(time, str) else time
+
+
+_Lists = tuple[list[str], list[int | str], list[Origin | None]]  # texts, instants as numbers or text, and origins
+
+
 class Runs:
     """Gathers a chunk's lines by source."""
 
     def __init__(self, line_keys: Sequence[str]) -> None:
         self._line_keys = line_keys
-        self._lines: dict[Source, tuple[list[str], list[int], list[Origin | None]]] = {}
+        self._lines: dict[Source, _Lists] = {}
         self._last: tuple[Source, dict[str, Any], tuple[Source, Origin | None]] | None = None
 
-    def lists_of(self, source: Source) -> tuple[list[str], list[int], list[Origin | None]]:
+    def lists_of(self, source: Source) -> _Lists:
         return self._lines.get(source) or self._lines.setdefault(source, ([], [], []))
 
     def _describe(self, base: Source, fields: dict[str, Any]) -> tuple[Source, Origin | None]:
@@ -88,4 +114,8 @@ class Runs:
         origins.append(replace(origin or Origin(), **said) if any(said.values()) or "offset" in said else origin)
 
     def finish(self) -> list[Run]:
-        return [Run(source, *lists) for source, lists in self._lines.items() if lists[0]]
+        return [
+            Run(source, texts, LazyStamps(stamps, _stamp_of), origins)
+            for source, (texts, stamps, origins) in self._lines.items()
+            if texts
+        ]

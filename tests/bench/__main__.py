@@ -4,13 +4,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import durability, files, finish, throughput
+from tests.bench import durability, files, finish, stages, throughput
 
 BENCHMARKS = {
     "cpu": throughput.cpu,
     "steady": throughput.steady,
     "scale": throughput.scale,
     "otlp": throughput.otlp,
+    "kafka": throughput.kafka,
+    "stages": stages.stages,
     "backlog": durability.backlog,
     "faults": durability.faults,
     "limits": durability.limits,

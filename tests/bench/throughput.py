@@ -1,6 +1,6 @@
 """CPU, memory and delay, beside the Collector and Fluent Bit."""
 
-import random
+import json
 import shutil
 import statistics
 import time
@@ -8,13 +8,18 @@ import uuid
 from dataclasses import dataclass
 from functools import partial
 
+from confluent_kafka import Producer
+
 from tests.bench import contenders, target
 from tests.bench.load import Sink, make_chunks, send_all
 from tests.support import logs, senders
-from tests.support.reading import cut
+from tests.support.peers import Kafka
+from tests.support.process import Serve
+from tests.support.tls import Certificates
 
 LINES = 300_000
-REPEATS = 3
+REPEATS = 5
+OTLP_RECORDS = 1000  # in a request, as from Fluent Bit
 ORDINARY, OUTAGE = 0.05, 0.5
 TRACES_ONLY = partial(contenders.otelk8s, signals="traces")
 
@@ -127,10 +132,10 @@ def otlp(folder):
             part, {"k8s.pod.name": "kube-apiserver-node-1"}, lambda *_: {"log.iostream": "stderr", "logtag": "F"}
         ),
     }
-    stamped = list(logs.stamped_lines(1, LINES // 3))
+    stamped = list(logs.stamped_lines(1, LINES))
     records = sum(not line.startswith("Trace[") for _, line in stamped)
     for shape, build in shapes.items():
-        bodies = [build(part) for part in cut(stamped, random.Random(1), 2000)]
+        bodies = [build(stamped[at : at + OTLP_RECORDS]) for at in range(0, len(stamped), OTLP_RECORDS)]
         for receiver in ("http", "grpc"):
             with Sink() as sink, contenders.otelk8s(folder / uuid.uuid4().hex, sink) as process:
                 before = process.cpu_seconds
@@ -139,3 +144,22 @@ def otlp(folder):
                 process.wait_until(lambda sink=sink: sink.logs == records)
                 cost = (process.cpu_seconds - before) / len(stamped) * 1e6
                 print(f"{shape}, by {receiver}: {cost:.1f} CPU s per million lines")
+
+
+def kafka(folder):
+    """A backlog of Fluent Bit's JSON in one partition. The broker's own CPU is not counted."""
+    stamped, metadata = list(logs.stamped_lines(1, LINES)), senders.kubernetes()
+    records = sum(not line.startswith("Trace[") for _, line in stamped)
+    with Kafka(folder, Certificates(folder)) as broker, Sink() as sink:
+        producer = Producer({"bootstrap.servers": broker.address, "queue.buffering.max.messages": 2 * LINES})
+        for instant, line in stamped:
+            record = {"@timestamp": instant / 1e9} | senders.enriched(instant, line, metadata)
+            producer.produce("otelk8s", json.dumps(record), "node-1")
+        assert producer.flush(120) == 0
+        with Serve(
+            folder / "replica", *sink.flags, config={"receivers": {"kafka": {"brokers": [broker.address]}}}
+        ) as process:
+            before = process.cpu_seconds
+            process.wait_until(lambda: sink.logs == records, 300)
+            cost = (process.cpu_seconds - before) / len(stamped) * 1e6
+            print(f"{cost:.1f} CPU s per million lines, {process.peak_megabytes:.0f} MB")

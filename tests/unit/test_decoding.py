@@ -8,6 +8,7 @@ import pytest
 from google.protobuf import json_format
 from hypothesis import given
 from hypothesis import strategies as st
+from opentelemetry.exporter.otlp.proto.common._internal import _encode_attributes, _encode_value
 
 from otelk8s.enrich.resources import Defaults, Enricher
 from otelk8s.gateway.offsets import SafeOffset
@@ -18,6 +19,7 @@ from otelk8s.receivers import forward_entries, otlp_logs
 from otelk8s.receivers.compression import zstd
 from otelk8s.receivers.forward_frames import Framer, read_message
 from otelk8s.receivers.kafka_messages import read_messages
+from otelk8s.receivers.otlp_size import check_records
 from tests.support import logs, senders
 from tests.support.otlp import REQUESTS
 
@@ -150,6 +152,58 @@ def test_the_fast_otlp_path_and_json_equal_the_plain_one(records):
     plain = lines_of(otlp_logs.read_protobuf(body, "peer", KEYS, fast=False).runs)
     assert lines_of(otlp_logs.read_protobuf(body, "peer", KEYS).runs) == plain
     assert lines_of(otlp_logs.read_json(as_json, "peer", KEYS).runs) == plain
+
+
+def _otlp_records(bodies, attributes, **said):
+    request = REQUESTS["logs"].FromString(senders.otlp_request(STAMPED[: len(bodies)], {"host.name": "h"}))
+    records = request.resource_logs[0].scope_logs[0].log_records
+    for record, body, own in zip(records, bodies, attributes, strict=True):
+        record.body.CopyFrom(_encode_value(body))
+        record.attributes.extend(_encode_attributes(own) or ())
+    for name, value in said.items():
+        setattr(records[1], name, value)
+    return request.SerializeToString()
+
+
+_OTLP_ATTRIBUTES = st.sampled_from(
+    [{}, {"a": 1}, {"a": 2}, {"a": 1, "b": 1}, {"stream": "stderr", "kubernetes": senders.kubernetes()}]
+)
+
+
+@given(
+    st.lists(st.sampled_from([*logs.LOG, "", {"log": "a"}, 1]), min_size=6, max_size=6),
+    st.lists(_OTLP_ATTRIBUTES, min_size=6, max_size=6) | _OTLP_ATTRIBUTES.map(lambda each: [each] * 6),
+    st.none() | st.lists(_TIMES, min_size=6, max_size=6),
+    st.sampled_from(
+        [{}, {}, {}, {"time_unix_nano": 0}, {"time_unix_nano": 2**63}, {"severity_number": 9}, {"span_id": b"12345678"}]
+    ),
+)
+def test_otlp_records_read_as_columns_equal_the_plain_ones(bodies, attributes, times, said):
+    timed = [{"time": time} | own for time, own in zip(times, attributes, strict=True)] if times else attributes
+    body = _otlp_records(bodies, timed, **said)
+    fast, plain = (lines_of(otlp_logs.read_protobuf(body, "peer", KEYS, fast=fast).runs) for fast in (True, False))
+    assert fast == plain
+
+
+@pytest.mark.parametrize("size", [1, 200, 20_000])
+def test_otlp_records_are_counted_whatever_their_size(size):
+    body = senders.otlp_request([(1, "a" * size)] * 9)
+    check_records(body, 13)  # the resource and the scope are two fields each
+    with pytest.raises(Refused, match="message_records"):
+        check_records(body, 9)
+
+
+@given(alike_records(), st.sampled_from([1741944414.5, "2025-03-14T09:26:54Z", None]), st.booleans())
+def test_the_fast_kafka_path_equals_the_plain_one(records, sent, ascii_only):
+    values = [
+        json.dumps({"@timestamp": sent} | record, default=lambda _: "\udcff", ensure_ascii=ascii_only).encode(
+            errors="surrogateescape"
+        )
+        for record in records
+    ]
+    messages = [(offset, f"key-{offset // 3}", value) for offset, value in enumerate(values)]
+    fast, plain = (lines_of(read_messages(messages, KEYS, fast=fast).runs) for fast in (True, False))
+    assert fast == plain
 
 
 @pytest.mark.parametrize(

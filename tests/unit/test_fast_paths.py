@@ -50,7 +50,7 @@ _TRAPS = {
     "a line break inside a value": [*_block("url:/,verb:a"), *_block("url:/\nmore,verb:a")],
     "a brace before an unknown key": [*_block("Depth:1,Reason:a"), *_block("Depth:{1,Reason:a")],
     "no such day, which takes the time before it": [*_INFO, logs.AFTER.replace("0314", "1399"), *_INFO],
-    "a warning inside a counted line": [*_INFO, f"{_INFO[0]} {logs.AFTER}", *_INFO],
+    "a warning inside a counted line": [logs.AFTER, *_INFO, f"{_INFO[0]} {logs.AFTER}", *_INFO],
     "a header in another zone than its block": [logs.UPDATE[0].replace(" 09:", " 11:", 1), *logs.UPDATE[1:]],
 }
 
