@@ -16,7 +16,7 @@ import yaml
 from otelk8s.enrich.resources import Defaults
 from otelk8s.klog.assembler import Reading
 from otelk8s.klog.clock import Calendar
-from otelk8s.model.settings import Settings, UsageError, address_of
+from otelk8s.model.settings import Settings, UsageError, address_of, main_exporter
 from otelk8s.pipeline import Shaping
 
 _VARIABLE = re.compile(r"\$\{env:([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -32,7 +32,7 @@ def load(path: Path | None, flags: Mapping[str, Any]) -> Settings:
             *sections, name = key.split(".")
             _put(
                 document,
-                ["exporters", main_exporter_name(document)] if sections == ["exporter"] else sections,
+                ["exporters", _main_exporter_in(document)] if sections == ["exporter"] else sections,
                 name,
                 value,
             )
@@ -62,12 +62,10 @@ def listeners(settings: Settings) -> dict[str, str | bool]:
     }
 
 
-def main_exporter_name(document: Mapping[str, Any]) -> str:
-    """Flags and variables go to the only OTLP exporter, or else to the one named `default`."""
+def _main_exporter_in(document: Mapping[str, Any]) -> str:
     exporters = document.get("exporters")
     entries = exporters.items() if isinstance(exporters, dict) else ()
-    names = [name for name, entry in entries if not (isinstance(entry, dict) and entry.get("protocol") == "forward")]
-    return str(names[0]) if len(names) == 1 else "default"
+    return main_exporter({name: isinstance(entry, dict) and entry.get("protocol") for name, entry in entries})
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -42,7 +42,14 @@ def parse(
         yield from reader.read(filter(None, chunks), Source())
         yield assembler.close()
 
-    return chain.from_iterable(map(pipeline.analyse, batches()))
+    return map(_without_template, chain.from_iterable(map(pipeline.analyse, batches())))
+
+
+def _without_template(record: Record) -> Record:
+    """A template depends on what this process has read, and a caller may compare, change or store the block."""
+    if record.block:
+        record.block.template = 0
+    return record
 
 
 def export_spans(

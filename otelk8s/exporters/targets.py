@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from msgspec.structs import replace
 
 from otelk8s.model.batches import Signal
-from otelk8s.model.settings import ClientTls, Exporter, Settings, Target, UsageError
+from otelk8s.model.settings import ClientTls, Exporter, Settings, Target, UsageError, main_exporter
 
 Targets = dict[str, dict[Signal, Target]]
 
@@ -20,8 +20,7 @@ _HEADER_VALUE = re.compile(r"[ -~]*")
 
 
 def resolve_targets(settings: Settings) -> Targets:
-    otlp = [name for name, exporter in settings.exporters.items() if exporter.protocol != "forward"]
-    main = otlp[0] if len(otlp) == 1 else "default"
+    main = main_exporter({name: exporter.protocol for name, exporter in settings.exporters.items()})
     targets: Targets = {}
     for name, exporter in ({main: Exporter()} | settings.exporters).items():
         if exporter.protocol == "forward":

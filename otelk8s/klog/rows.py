@@ -11,7 +11,7 @@ _SITE, _CLOSE = "[a-zA-Z0-9_./-]{1,200}+:#{1,9}+", rf"\] (?!{'|'.join(TELLING)})
 _AFTER_MINUTE = f":({_SECONDS}){_THREAD}({_SITE}){_CLOSE}"
 _HEADER = with_digits(rf"\n([IWEF])({_MINUTE}){_AFTER_MINUTE}")
 _INFO_LINE = rf"I\1:{_SECONDS}{_THREAD}{_SITE}{_CLOSE}.*+\n"
-_HEADER_AFTER_INFO = with_digits(rf"\n(?=.({_MINUTE}))((?:{_INFO_LINE})*)([IWEF])\1{_AFTER_MINUTE}")
+_HEADER_AFTER_INFO = with_digits(rf"\n(?=.({_MINUTE}))((?:{_INFO_LINE}){{0,500}})([IWEF])\1{_AFTER_MINUTE}")
 _ODD_CHARACTERS = "\n\r\x1b\xa0"
 _ODD = re.compile(f"[{_ODD_CHARACTERS}]")
 

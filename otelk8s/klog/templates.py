@@ -16,14 +16,14 @@ SIGHTINGS = 8  # making a template costs about as much as reading this many bloc
 _MOST_TEMPLATES = 256
 _MOST_VARIANTS = 8  # of one list of names
 _MOST_LINES = 32
-_DEEPEST_INDENT = 64
+_LONGEST_PATTERN = 6000
 
 _NAMES = re.compile(r'\]: ( *+[-\[]*+"[^"]{0,200}+)"')
 _HEAD = re.compile(r'Trace\[\d+\]: "([^"]*)"(.*) \(\d\d-\S+ \S+\) \(total time: \d+ms\):')
 _PLAIN_NAME = re.compile(r'[^"\\\]#:]{0,200}')
 
 _NO_COMMA, _WITH_COMMAS = "[^,]*+", f"[^,]*+(?:,(?!{KEY}:)[^,]*+)*+"
-_LAST_WORD, _LAST_WORDS = "[^, ]*+", rf"[^,\n]*(?:,(?!{KEY}:)[^,\n]*)*"  # gives back what follows it on its line
+_LAST_WORD, _LAST_WORDS = "[^, ]*+", rf"[^,\n]*(?:,(?!{KEY}:)[^,\n]*){{0,64}}"  # gives back what follows it on its line
 # What follows the fields. Groups: day, minute, seconds; and milliseconds, minute, seconds.
 _STARTED = r" \((##-...-####) (?!2[4-9])([012]#:[0-5]#):(##\.###)\) \(total time: #{1,8}+ms\):"
 _TOOK = r" (-?[1-9]#{0,8}+|0)ms \((##:##):(##\.###)\)"
@@ -74,9 +74,9 @@ def _describe(message: str) -> tuple[str, list[Item]] | None:
     parents = printed[:]
     for text in (line.partition("]: ")[2] for line in others):
         if END.match(text) and len(parents) == 1 and all(map(_is_plain, printed)):
-            return pattern + _NEXT_LINE + _ENDED, printed
+            return (pattern + _NEXT_LINE + _ENDED, printed) if len(pattern) <= _LONGEST_PATTERN else None
         found = ITEM.fullmatch(text)
-        if not found or found.start(2) > _DEEPEST_INDENT:
+        if not found:
             break
         fields, closers = read_fields(found[3][1:]), found[7]
         printed.append(item := Item(found[2], tuple(fields), nests=found[1] == "["))
@@ -121,7 +121,7 @@ class Templates:
     def _candidates(self, names: int, left: dict[int, str]) -> Iterator[Template]:
         """Those known, and then a new one for what is left."""
         variants = self._by_names.get(names, {})
-        yield from variants.values()
+        yield from list(variants.values())  # the library may be reading on another thread
         self._sightings[names] += len(left)
         if self._sightings[names] >= SIGHTINGS:
             del self._sightings[names]

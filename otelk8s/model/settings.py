@@ -1,6 +1,7 @@
 """The config file's keys. docs/configuration.md is made from these descriptions."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -160,6 +161,12 @@ class Target(Struct, frozen=True):
     protocol: Protocol
     exporter: Exporter
     explicit: bool = False  # the URL was given for this signal alone
+
+
+def main_exporter(protocols: Mapping[Any, Any]) -> str:
+    """Flags and variables go to the only OTLP exporter, or else to the one named `default`."""
+    names = [name for name, protocol in protocols.items() if protocol != "forward"]
+    return str(names[0]) if len(names) == 1 else "default"
 
 
 class UsageError(ValueError):

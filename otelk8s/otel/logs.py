@@ -63,9 +63,6 @@ def _shipped(packed: bytes) -> tuple[bytes, frozenset[str], bool]:
     return wire.attributes(_ATTRIBUTE, attributes), _SITE_KEYS.union(attributes), not _SITE_KEYS.isdisjoint(attributes)
 
 
-_SHIPPED = Memo(_shipped, size=256)
-
-
 def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[bytes]:
     """One item for each record. All are of one source."""
     common = (_time(b"\x59", observed) if observed else b"") + (
@@ -73,15 +70,15 @@ def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[b
     )
     out: list[bytes] = []
     join = b"".join
-    origin, taken, overlaps = None, _SITE_KEYS, False
+    origin, shipped_as, taken, names_a_site, overlaps = None, b"", _SITE_KEYS, False, False
     tail = common + _TIME  # all that follows a record's own fields, but for the value of its time
-    size = len(tail)
     for record in records:
         if record.origin is not origin:
             origin = record.origin
-            shipped, taken, overlaps = _SHIPPED[origin.attributes if origin else b""]
-            tail, overlaps = shipped + common + _TIME, overlaps or bool(origin and origin.trace_id)
-            size = len(tail)
+            if (packed := origin.attributes if origin else b"") != shipped_as:
+                shipped_as, (shipped, taken, names_a_site) = packed, _shipped(packed)
+                tail = shipped + common + _TIME
+            overlaps = names_a_site or bool(origin and origin.trace_id)
         pairs = record.attributes
         if overlaps or (origin and not record.site) or (pairs and not taken.isdisjoint(pairs)):
             out.append(_merged(record, origin or Origin(), common))
@@ -101,7 +98,7 @@ def encode_logs(records: Iterable[Record], stream: str, observed: int) -> list[b
         else:
             body = record.message.encode()
             out.append(
-                join((_OPENINGS[record.severity, record.site, len(body), size], body, tail, _eight(record.time)))
+                join((_OPENINGS[record.severity, record.site, len(body), len(tail)], body, tail, _eight(record.time)))
             )
             continue
         if block := record.block:

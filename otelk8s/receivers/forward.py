@@ -76,6 +76,7 @@ class _Connection(asyncio.BufferedProtocol):
         self._holding = Holding(self._evict)
         self._news = asyncio.Event()
         self._closed = self._evicted = self._ready = False
+        self._watched = False  # the reading task will soon look at a begun message by itself
         self._resends = True  # until it sends a chunk that asks for no ack
         self._peer = "an unknown peer"
 
@@ -92,10 +93,9 @@ class _Connection(asyncio.BufferedProtocol):
         return _SCRATCH if self._context.budget.may_read_much(self._holding) else _SCRATCH[:_SMALL_READ]
 
     def buffer_updated(self, nbytes: int) -> None:
-        continues = bool(self._framer.pending)
         self._framer.feed(_SCRATCH[:nbytes])
         self._context.budget.add(self._holding, nbytes)
-        if continues and self._context.budget.has_room and self._framer.wants_more():
+        if self._watched and self._context.budget.has_room and self._framer.wants_more():
             return  # a large message comes in many reads, and waking for each is wasted
         if self._ready:
             self._transport.pause_reading()
@@ -206,11 +206,12 @@ class _Connection(asyncio.BufferedProtocol):
                 deadline = loop.time() + patience
                 continue
             self._transport.resume_reading()
-            soon = self._framer.pending and not paused
+            soon = self._watched = bool(self._framer.pending) and not paused
             timer = loop.call_at(min(deadline, loop.time() + _PAUSE_SECONDS) if soon else deadline, self._news.set)
             before = self._framer.pending
             await self._news.wait()
             timer.cancel()
+            self._watched = False
             if paused := self._framer.pending == before:
                 self._framer.check_lengths()
 

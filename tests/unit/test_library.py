@@ -36,6 +36,16 @@ def test_the_sdks_encoder_makes_the_same_spans_as_ours():
     assert count == len(output.spans) > 50
 
 
+def test_blocks_are_the_callers_to_compare_and_change():
+    text = "\n".join(line for number in range(1, 21) for line in logs.block(number, logs.START, 600, op="Recurring"))
+    few, many = list(otelk8s.parse(text.partition("END")[0] + "END")), list(otelk8s.parse(text))
+    assert few[0].block == many[0].block
+    del many[3].block.root.fields["url"]
+    exporter = InMemorySpanExporter()
+    otelk8s.export_spans(many, exporter)
+    assert [at for at, span in enumerate(exporter.get_finished_spans()) if "url" not in span.attributes] == [3]
+
+
 def test_an_exporter_that_fails_is_an_error():
     exporter = InMemorySpanExporter()
     exporter.shutdown()
