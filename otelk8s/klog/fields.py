@@ -7,8 +7,8 @@ KEY = "[A-Za-z_][A-Za-z0-9_.-]{0,63}"
 _KEY = re.compile(f",({KEY}):")
 KNOWN_KEYS = frozenset(
     """accept api-group api-version audit-id client configuration continue count encoder err error firstWrite group
-    key len limit mediaType method name namespace operation protocol resource resourceVersion resourceVersionMatch
-    scope size subresource type UID url user-agent verb webhook writer""".split()
+    key len limit mediaType method name namespace operation protocol resource resource-version resourceVersion
+    resourceVersionMatch scope size subresource type UID url user-agent verb webhook writer""".split()
 )
 # A client or an error writes these, so a comma and a colon in them need not start a field.
 _FREE_TEXT_KEYS = frozenset({"accept", "audit-id", "err", "error", "key", "url", "user-agent"})

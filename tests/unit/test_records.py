@@ -53,6 +53,7 @@ def test_the_quick_reading_of_pairs_equals_the_careful_one(parts):
     [
         {"accept": "application/json, */*", "client": "::1", "name": "", "verb": "GET"},
         {"user-agent": "odd,agent:1,verb:DELETE", "verb": "GET"},
+        {"key": "/secrets/shop/db", "resource-version": "17"},
         {"len": "3", "err": "denied: a,reason:b\n\nc,len:9"},
         {"encoder": "{a:1,b:{c:2,d:3}}", "Depth": "26", "Reason": "slow handlers"},
     ],
