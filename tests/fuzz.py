@@ -10,7 +10,7 @@ with atheris.instrument_imports(include=["otelk8s"]):
     from otelk8s.klog.text import Unreadable
     from tests.support.reading import NOW, assemble, comparable, convert, encode, run_of
 
-templates.SIGHTINGS = 1
+templates.FEWEST_ALIKE = 1
 
 
 def one_input(data):

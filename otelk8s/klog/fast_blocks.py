@@ -1,109 +1,81 @@
-"""A run's whole blocks of the current dialect. Anything else is left to `blocks`.
+"""A run's whole blocks of the current dialect, on the day they were logged. Anything else is left to `blocks`."""
 
-Those of one template are read together, a column of values at a time.
-"""
+from collections.abc import Sequence
 
-import re
-from collections.abc import Iterable, Sequence
-from itertools import repeat
-
+from otelk8s.klog.alike_blocks import AlikeBlocks, is_odd
 from otelk8s.klog.blocks import TRUNCATION
 from otelk8s.klog.clock import DAYS, MINUTES
-from otelk8s.klog.columns import AHEAD, integers, seconds_ahead
-from otelk8s.klog.templates import Item, Template, Templates
+from otelk8s.klog.columns import with_digits
+from otelk8s.klog.fields import read_fields
+from otelk8s.klog.templates import ENDED, FIRST_LINE, NEXT_LINE, STARTED, TOOK, Templates, duration_of
 from otelk8s.model.limits import Limits
+from otelk8s.model.memo import Memo
 from otelk8s.model.records import Block, Step, Trace
-from otelk8s.model.timestamps import MILLISECOND, MINUTE, SECOND
+from otelk8s.model.timestamps import MILLISECOND, SECOND
+
+_NAMED = r'"([^"\\\]\n]*+)"(.*)'
+_BLOCK = with_digits(rf'{FIRST_LINE}{_NAMED}{STARTED}((?:{NEXT_LINE} *+(?:-|\[").*+)*+){NEXT_LINE}{ENDED}')
+_ITEM = with_digits(rf"\n[^ ]*+ ++(?:---|(\[)){_NAMED}{TOOK}(\]*+)(?!.)")
+_MILLISECONDS = Memo[str, int](lambda text: int(text) * MILLISECOND)
+_TEMPLATES = Templates()
 
 # A block, its own part of the message, and the lines in that.
 Usual = tuple[Block, str, int]
 
-_TEMPLATES = Templates()
-
 
 def read_usual_blocks(messages: Sequence[str], offset: int, limits: Limits) -> list[Usual | None]:
     """For each message, the block that it starts with, if that is in the zone of `offset`."""
-    found: list[Usual | None] = [None] * len(messages)
-    for template, places, matches in _TEMPLATES.sort(messages):
+    found: dict[int, Usual] = {}
+    for template, places, matches in _TEMPLATES.sort(messages, lambda text: _block_of(text, offset, limits)):
         if template.lines < limits.record_lines and template.depth <= limits.block_depth:
-            alike = _AlikeBlocks(template, matches, offset)
+            alike = AlikeBlocks(template, matches, offset)
             for place, block, match in zip(places, alike.blocks, matches, strict=True):
                 found[place] = block, match[0], template.lines
             for row in alike.unusual:
-                found[places[row]] = None
-    return found
+                del found[places[row]]
+    return [found.get(place) or _read_one(message, offset, limits) for place, message in enumerate(messages)]
 
 
-def _is_odd(text: str) -> bool:
-    """A bracket may close another record's header, and the others change where the plain reader ends a line."""
-    return "]" in text or "\n" in text or "(total time:" in text
+def _block_of(message: str, offset: int, limits: Limits) -> Block | None:
+    usual = _read_one(message, offset, limits)
+    return usual[0] if usual else None
 
 
-class _AlikeBlocks:
-    def __init__(self, template: Template, matches: list[re.Match[str]], offset: int) -> None:
-        self.unusual: set[int] = set()
-        *columns, whole_minutes, sizes, units = zip(*[match.groups() for match in matches], strict=True)
-        self._columns = iter(columns)
-        self._count = len(matches)
-        self._item_times: list[list[int]] = []
-        name, numbers = template.root.name, next(self._columns)
-        fields = self._read_fields(template.root.keys)
-        days, minutes, seconds = (next(self._columns) for _ in range(3))
-        self._midnights = [DAYS[day] - offset - AHEAD for day in days]
-        starts = self._instants(minutes, seconds)
-        totals = [
-            round(float(size) * (MILLISECOND if unit else SECOND)) + (int(whole[:-1]) * MINUTE if whole else 0)
-            for whole, size, unit in zip(whole_minutes, sizes, units, strict=True)
-        ]
-        ends = [start + total for start, total in zip(starts, totals, strict=True)]
-        roots = map(Trace, repeat(name), starts, ends, totals, fields, self._read_items(template.root))
-        identities = [
-            f"{number}|{day} {minute}:{second}|{name}"
-            for number, day, minute, second in zip(numbers, days, minutes, seconds, strict=True)
-        ]
-        self.blocks = list(map(Block, integers(numbers), identities, roots, repeat(True), repeat(template.serial)))
-        self._check_times(starts, ends, offset)
+def _read_one(message: str, offset: int, limits: Limits) -> Usual | None:
+    match = _BLOCK.match(message)
+    if not match:
+        return None
+    number, name, fields, day, minute, seconds, middle, *ended = match.groups()
+    items = _ITEM.findall(middle)
+    if is_odd(fields) or len(items) != middle.count("\n") or len(items) + 2 >= limits.record_lines:
+        return None
+    midnight, total = DAYS[day] - offset, duration_of(*ended)
+    start = midnight + MINUTES[minute] + round(float(seconds) * 1000) * MILLISECOND
+    root = Trace(name, start, start + total, total, read_fields(fields[1:]), [])
+    if "(total time:" in middle or not _add_items(root, items, midnight, limits.block_depth):
+        return None
+    return Block(int(number), f"{number}|{day} {minute}:{seconds}|{name}", root, True), match[0], len(items) + 2
 
-    def _instants(self, minutes: Sequence[str], seconds: Sequence[str]) -> list[int]:
-        return [
-            midnight + MINUTES[minute] + ahead
-            for midnight, minute, ahead in zip(self._midnights, minutes, seconds_ahead(seconds), strict=True)
-        ]
 
-    def _read_fields(self, keys: tuple[str, ...]) -> list[dict[str, str]]:
-        blank = dict.fromkeys(keys, "")
-        made = [blank.copy() for _ in range(self._count)]
-        for key in keys:
-            values = next(self._columns)
-            for fields, value in zip(made, values, strict=True):
-                fields[key] = value
-            if _is_odd("".join(values)):
-                self.unusual.update(row for row, value in enumerate(values) if _is_odd(value))
-        return made
-
-    def _read_items(self, parent: Item) -> list[list[Step | Trace]]:
-        columns = [self._read_item(item) for item in parent.items]
-        return [[*items] for items in zip(*columns, strict=True)] if columns else [[] for _ in range(self._count)]
-
-    def _read_item(self, item: Item) -> Iterable[Step | Trace]:
-        fields = self._read_fields(item.keys)
-        durations = [milliseconds * MILLISECOND for milliseconds in integers(next(self._columns))]
-        times = self._instants(next(self._columns), next(self._columns))
-        self._item_times.append(times)
-        if not item.nests:
-            return map(Step, repeat(item.name), times, durations, fields)
-        ends = [time + duration if duration > 0 else time for time, duration in zip(times, durations, strict=True)]
-        return map(Trace, repeat(item.name), times, ends, durations, fields, self._read_items(item))
-
-    def _check_times(self, starts: list[int], ends: list[int], offset: int) -> None:
-        for times in self._item_times:
-            self.unusual.update(
-                [row for row, time in enumerate(times) if not starts[row] <= time <= ends[row] + SECOND]
-            )
-        # Where all seconds are 00 they may have been lost, unless no later second fits in the block.
-        suspects: Iterable[int] = range(self._count) if self._item_times else ()
-        for times in self._item_times:
-            suspects = [row for row in suspects if (times[row] + offset) % MINUTE < SECOND]
-        self.unusual.update(
-            row for row in suspects if any(ends[row] + TRUNCATION - times[row] >= SECOND for times in self._item_times)
-        )
+def _add_items(root: Trace, items: list[tuple[str, ...]], midnight: int, deepest: int) -> bool:
+    """False where a time is out of place or the brackets do not match."""
+    parent, parents, earliest, has_seconds = root, [], root.end + SECOND, False
+    for opens, name, fields, printed, minute, seconds, closers in items:
+        time, duration = midnight + MINUTES[minute] + round(float(seconds) * 1000) * MILLISECOND, _MILLISECONDS[printed]
+        if "]" in fields or not root.start <= time <= root.end + SECOND:
+            return False
+        if not (has_seconds := has_seconds or seconds >= "01"):
+            earliest = min(earliest, time)
+        values = read_fields(fields[1:]) if fields else {}
+        if opens:
+            parents.append(parent)
+            parent = Trace(name, time, time + duration if duration > 0 else time, duration, values, [])
+            parents[-1].items.append(parent)
+        else:
+            parent.items.append(Step(name, time, duration, values))
+        if not len(closers) <= len(parents) <= deepest:
+            return False
+        for _ in closers:
+            parent = parents.pop()
+    # Where all seconds are 00 they may have been lost, unless no later second fits in the block.
+    return not parents and (has_seconds or root.end + TRUNCATION - earliest < SECOND)

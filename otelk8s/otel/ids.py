@@ -25,5 +25,5 @@ def assign_ids(blocks: list[Block], *, from_audit_id: bool, salt: str) -> None:
             block.trace_id = blake2s(audited + salt.encode()).digest()[:16] if salt else audited
 
 
-def child_ids(parent_ids: list[bytes], position: bytes) -> list[bytes]:
-    return [blake2s(parent_id + position).digest()[:8] for parent_id in parent_ids]
+def child_id(parent_id: bytes, position: bytes) -> bytes:
+    return blake2s(parent_id + position).digest()[:8]

@@ -20,11 +20,15 @@ from tests.support.damage import damaged_logs
 from tests.support.reading import NOW, SOURCE, assemble, comparable, encode, instant, read, run_of
 
 
-@pytest.fixture(autouse=True)
-def templates_at_first_sight(monkeypatch):
-    monkeypatch.setattr(templates, "SIGHTINGS", 1)
+@pytest.fixture(params=[1, 10**6], ids=["by template", "one by one"])
+def _each_way(request, monkeypatch):
+    monkeypatch.setattr(templates, "FEWEST_ALIKE", request.param)
 
 
+each_way = pytest.mark.usefixtures("_each_way")
+
+
+@each_way
 @given(damaged_logs(), st.integers(0, 99), st.booleans())
 def test_the_fast_reader_equals_the_plain_one(lines, seed, ordered):
     fast, plain = (assemble(lines, seed, ordered=ordered, fast=fast)[0] for fast in (True, False))
@@ -55,6 +59,7 @@ _TRAPS = {
 }
 
 
+@each_way
 @pytest.mark.parametrize("trap", _TRAPS)
 @pytest.mark.parametrize("stamped", [False, True])
 def test_what_only_looks_usual_is_read_plainly(trap, stamped):
@@ -72,7 +77,8 @@ def test_what_only_looks_usual_is_read_plainly(trap, stamped):
 
 
 @given(damaged_logs(), st.booleans())
-def test_records_are_encoded_together_as_they_are_alone(lines, steps_as_spans):
+def test_records_are_encoded_together_as_they_are_alone(monkeypatch, lines, steps_as_spans):
+    monkeypatch.setattr(templates, "FEWEST_ALIKE", 1)
     fast, plain = ([replace(each, source=SOURCE) for each in read(lines, fast=fast)] for fast in (True, False))
     together = encode(fast, steps_as_spans=steps_as_spans)
     alone = [encode([each], steps_as_spans=steps_as_spans) for each in plain]
@@ -103,17 +109,15 @@ def test_varints_are_protobufs(number):
     assert wire.varint(number) == _VarintBytes(number)
 
 
-def test_templates_are_made_only_for_what_recurs_and_stay_few(monkeypatch):
-    def serials(known, operation, times=1):
-        message = "\n".join(logs.block(1, logs.START, 600, op=operation)).partition("] ")[2]
-        return [template.serial for template, _, _ in known.sort([message] * times)]
+def test_templates_are_made_only_for_many_alike_and_stay_few(monkeypatch):
+    def serials(operation, times):
+        (record,) = read(logs.block(1, logs.START, 600, op=operation))
+        return [template.serial for template, _, _ in known.sort([record.message] * times, lambda _: record.block)]
 
-    monkeypatch.setattr(templates, "SIGHTINGS", 3)
     monkeypatch.setattr(templates, "_MOST_TEMPLATES", 4)
     known = templates.Templates()
-    assert [serials(known, "Get") for _ in range(4)] == [[], [], [1], [1]]
-    assert [serials(known, operation, 3) for operation in ("List", "Patch", "Create")] == [[2], [3], [4]]
-    assert serials(known, "Get") == []
+    assert [serials("Get", times) for times in (7, 8, 8)] == [[], [1], [1]]
+    assert [serials(operation, 8) for operation in ("List", "Patch", "Create", "Get")] == [[2], [3], [4], [5]]
 
 
 def test_a_memo_keeps_no_long_key_or_value():
