@@ -79,5 +79,6 @@ def assemble(lines, seed, **options):
 
 
 def comparable(records):
-    """All of each record but for which template, if any, read its block."""
-    return [replace(each, block=each.block and replace(each.block, template=0)) for each in records]
+    """Each source's records in their order, but for which template, if any, read a block."""
+    ordered = sorted(records, key=lambda each: each.source.key)
+    return [replace(each, block=each.block and replace(each.block, template=0)) for each in ordered]
