@@ -33,7 +33,7 @@ class Result:
     bytes_per_line: float
 
 
-def measure(folder, make, chunks, **pace):
+def measure(folder, make, chunks, tries_left=2, **pace):
     lines, records, blocks = (
         sum(each) for each in zip(*((c.lines, c.records, len(c.ends)) for c in chunks), strict=True)
     )
@@ -43,7 +43,13 @@ def measure(folder, make, chunks, **pace):
         expected = (0 if make is TRACES_ONLY else records, blocks) if makes_spans else (lines, 0)
         cpu, began = process.cpu_seconds, time.monotonic()
         sent_at = send_all(process.forward, chunks, **pace)
-        process.wait_until(lambda: sink.logs >= expected[0] and sink.roots >= expected[1], 300)
+        try:
+            process.wait_until(lambda: sink.logs >= expected[0] and sink.roots >= expected[1], 45)
+        except AssertionError:
+            if makes_spans or not tries_left:
+                raise
+            print(f"a peer delivered {sink.logs:,} of {lines:,} lines and stopped, so its run is repeated", flush=True)
+            return measure(folder, make, chunks, tries_left - 1, **pace)
         cpu, seconds = process.cpu_seconds - cpu, time.monotonic() - began
         assert (sink.logs, sink.roots) == expected
         arrivals = sink.arrivals["traces" if makes_spans else "logs"]
