@@ -49,8 +49,8 @@ class Pipeline:
             correct_ends(block.root)
             find_cause(block)
         assign_ids(blocks, from_audit_id=shaping.trace_id_from_audit_id, salt=self._salt)
-        for record in records if shaping.shorten_block_logs else ():
-            if record.block:
+        if shaping.shorten_block_logs:
+            for record in (each for each in records if each.block):
                 record.message, record.text = record.message.partition("\n")[0], record.text.partition("\n")[0]
         if shaping.time_shift_ms:
             for record in records:

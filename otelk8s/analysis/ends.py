@@ -10,9 +10,7 @@ _NEIGHBOURS = 200  # keeps a block of thousands of webhook calls linear
 
 
 def correct_ends(parent: Trace) -> None:
-    index = -1
-    for child in parent.items:
-        index += 1
+    for index, child in enumerate(parent.items):
         if type(child) is Trace:
             if not parent.start <= child.start <= parent.end:
                 child.start = min(max(child.start, parent.start), parent.end)

@@ -110,7 +110,7 @@ class Watch:
                     self._saw_telling(seen, record)
                     keep((source, _shortened(record)))
             elif record.severity in _WARNINGS:
-                keep((source, record if len(record.text) <= _LONGEST_KEPT else _shortened(record)))
+                keep((source, _shortened(record)))
 
     def _saw_blocks(self, source: Source, blocks: list[tuple[Record, Block]]) -> None:
         complete = sum([block.complete for _, block in blocks])

@@ -108,12 +108,9 @@ class FastReader:
         self._read_slowly(index + taken, index + lines)
         return lines
 
-    def _logged(self, clock: Clock, index: int, row: Row) -> int:
+    def _logged(self, clock: Clock, index: int) -> int:
         """0 where the header names no real day."""
         text = self.run.texts[index]
-        if row[2] == clock.known or text.startswith(clock.known, 1):
-            clock.last = clock.minute - AHEAD + row[3]
-            return clock.last
         return clock.read(text, text[_SECONDS], self.run.stamps[index], self.maker.calendar, self.maker.wall)
 
     def _take_record(self, index: int, row: Row) -> bool:
@@ -122,7 +119,7 @@ class FastReader:
         state, run, pairs = self.state, self.run, None
         if may_be_flattened(message) and ("Trace[" in message or len(split_flattened(run.texts[index])) > 1):
             return False
-        time = self._logged(state.clock, index, row) or run.stamps[index] or state.clock.last
+        time = self._logged(state.clock, index) or run.stamps[index] or state.clock.last
         if severity == "I" and self.skip_info:
             self.tally.skipped += 1
             return True
@@ -142,7 +139,7 @@ class FastReader:
             logged = clock.minute - AHEAD + ahead
         else:
             clock = replace(clock)  # if the block is declined, its date is to be read first
-            logged = self._logged(clock, index, row)
+            logged = self._logged(clock, index)
         in_place = clock.dated and clock.minute_offset == self._offset and -SECOND < logged - block.root.end < MINUTE
         if not in_place or block.number in state.fragments:
             return False

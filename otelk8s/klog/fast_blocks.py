@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from otelk8s.klog.alike_blocks import AlikeBlocks, is_odd
 from otelk8s.klog.blocks import TRUNCATION
-from otelk8s.klog.clock import DAYS, MINUTES
+from otelk8s.klog.clock import DAYS, MINUTES, nanoseconds
 from otelk8s.klog.columns import with_digits
 from otelk8s.klog.fields import read_fields
 from otelk8s.klog.templates import ENDED, FIRST_LINE, NEXT_LINE, STARTED, TOOK, Templates, duration_of
@@ -50,7 +50,7 @@ def _read_one(message: str, offset: int, limits: Limits) -> Usual | None:
     if is_odd(fields) or len(items) != middle.count("\n") or len(items) + 2 >= limits.record_lines:
         return None
     midnight, total = DAYS[day] - offset, duration_of(*ended)
-    start = midnight + MINUTES[minute] + round(float(seconds) * 1000) * MILLISECOND
+    start = midnight + MINUTES[minute] + nanoseconds(seconds)
     root = Trace(name, start, start + total, total, read_fields(fields[1:]), [])
     if "(total time:" in middle or not _add_items(root, items, midnight, limits.block_depth):
         return None
@@ -61,7 +61,7 @@ def _add_items(root: Trace, items: list[tuple[str, ...]], midnight: int, deepest
     """False where a time is out of place or the brackets do not match."""
     parent, parents, earliest, has_seconds = root, [], root.end + SECOND, False
     for opens, name, fields, printed, minute, seconds, closers in items:
-        time, duration = midnight + MINUTES[minute] + round(float(seconds) * 1000) * MILLISECOND, _MILLISECONDS[printed]
+        time, duration = midnight + MINUTES[minute] + nanoseconds(seconds), _MILLISECONDS[printed]
         if "]" in fields or not root.start <= time <= root.end + SECOND:
             return False
         if not (has_seconds := has_seconds or seconds >= "01"):

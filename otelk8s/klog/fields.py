@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 KEY = "[A-Za-z_][A-Za-z0-9_.-]{0,63}"
-_KEY = re.compile(f",({KEY}):")
+NEXT_KEY = re.compile(f",({KEY}):")
 KNOWN_KEYS = frozenset(
     """accept api-group api-version audit-id client configuration continue count encoder err error firstWrite group
     key len limit mediaType method name namespace operation protocol resource resource-version resourceVersion
@@ -17,7 +17,7 @@ _FREE_TEXT_KEYS = frozenset({"accept", "audit-id", "err", "error", "key", "url",
 def read_fields(text: str) -> dict[str, str]:
     if not text:
         return {}
-    parts = _KEY.split("," + text)
+    parts = NEXT_KEY.split("," + text)
     keys, values = parts[1::2], parts[2::2]
     if parts[0]:
         key, _, value = parts[0][1:].partition(":")

@@ -7,7 +7,7 @@ from itertools import count
 import msgspec
 
 from otelk8s.klog.columns import with_digits
-from otelk8s.klog.fields import KEY, KNOWN_KEYS
+from otelk8s.klog.fields import KEY, KNOWN_KEYS, NEXT_KEY
 from otelk8s.model.records import Block, Step, Trace
 from otelk8s.model.timestamps import MILLISECOND, MINUTE, SECOND
 
@@ -26,7 +26,6 @@ ENDED = r"\[(?P<m>#{1,2}+m|)(?P<s>#{1,3}+\.#{1,9}+)(?P<u>m?)s\] \[(?P=m)(?P=s)(?
 _NO_COMMA, _WITH_COMMAS = "[^,]*+", f"[^,]*+(?:,(?!{KEY}:)[^,]*+)*+"
 _LAST_WORD, _LAST_WORDS = "[^, ]*+", rf"[^,\n]*(?:,(?!{KEY}:)[^,\n]*){{0,64}}"  # gives back what follows it on its line
 _NAMES = re.compile(r'\]: ( *+[-\[]*+"[^"]{0,200}+)"')
-_LIKE_A_KEY = re.compile(f",{KEY}:")
 
 
 def duration_of(whole_minutes: str, rest: str, in_milliseconds: str) -> int:
@@ -62,7 +61,7 @@ def _outline(item: Step | Trace) -> Item:
 
 def _is_plain(item: Step | Trace) -> bool:
     """Whether what looks like a key starts a field can depend on the values around it. `#` stands for a digit."""
-    sure = KNOWN_KEYS.issuperset(item.fields) and not any(map(_LIKE_A_KEY.search, item.fields.values()))
+    sure = KNOWN_KEYS.issuperset(item.fields) and not any(map(NEXT_KEY.search, item.fields.values()))
     return sure and "#" not in item.name and (type(item) is Step or all(map(_is_plain, item.items)))
 
 
@@ -107,7 +106,7 @@ class Templates:
                 matches = {place: match for place, text in left.items() if (match := template.match(text))}
                 if matches:
                     yield template, list(matches), list(matches.values())
-                left = {place: left[place] for place in sorted(left.keys() - matches.keys())}
+                left = {place: text for place, text in left.items() if place not in matches}
 
     def _add(self, names: int, block: Block | None) -> Template | None:
         if not block or not _is_plain(block.root):

@@ -28,5 +28,5 @@ class Memo(dict[Key, Value]):
 
 def _characters(key: object) -> int:
     if type(key) is tuple:
-        return sum([len(part) if type(part) is str else 0 if type(part) is int else _characters(part) for part in key])
+        return sum(map(_characters, key))
     return len(key) if isinstance(key, str | bytes) else 0

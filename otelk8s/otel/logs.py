@@ -1,7 +1,6 @@
 """Records as encoded `LogRecord` fields of a `ScopeLogs`."""
 
 from collections.abc import Iterable
-from functools import partial
 from struct import Struct
 from typing import Any
 
@@ -16,7 +15,7 @@ _TIME, _TRACE_ID, _SPAN_ID = b"\x09", b"\x4a", b"\x52"
 
 _time = Struct("<cQ").pack
 _eight = Struct("<Q").pack
-_HEADS = Memo[str, Memo[int, bytes]](lambda key: Memo(partial(wire.text_head, _ATTRIBUTE, key), size=128), size=256)
+_HEADS = Memo[str, Memo[int, bytes]](lambda key: wire.text_heads(_ATTRIBUTE, key, 128), size=256)
 
 
 def _severity(number: int, text: str) -> bytes:

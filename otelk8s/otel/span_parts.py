@@ -1,6 +1,5 @@
 """The parts of an encoded span. Fields may stand in any order, so a span is its parts laid end to end."""
 
-from functools import partial
 from struct import Struct
 
 from otelk8s.model.memo import Memo
@@ -30,10 +29,6 @@ _ids_and_times = Struct("<2s16s2s8scQcQ").pack
 _under = Struct(f"<2s8s{len(_PRINTED_DURATION)}sd").pack  # a parent's id, and the printed duration
 _EVENT_TAIL = Struct("<dcQ")  # the value of its duration, then its time
 event_tail = _EVENT_TAIL.pack
-
-
-def _text_heads(key: str) -> Memo[int, bytes]:
-    return Memo(partial(wire.text_head, ATTRIBUTE, key), size=512)
 
 
 def _field(key: tuple[str, str, bool]) -> bytes:
@@ -75,10 +70,10 @@ def _event_field(pair: tuple[str, str]) -> bytes:
 
 
 # These fields differ from one request to the next, so only what stands before their text is kept, by its length.
-UNIQUE_HEADS = {key: _text_heads(key) for key in ("audit-id", "url", "key", "name", "UID")}
+UNIQUE_HEADS = {key: wire.text_heads(ATTRIBUTE, key, 512) for key in ("audit-id", "url", "key", "name", "UID")}
 FIELDS = Memo(_field, size=4096)  # by key, text, and whether they are an HTTP request's
 SPAN_HEADS = Memo[int, bytes](lambda length: _SPAN + LENGTHS[length], size=4096)
-_PATH_HEADS = _text_heads("url.path")
+_PATH_HEADS = wire.text_heads(ATTRIBUTE, "url.path", 512)
 _VERDICTS = Memo(_verdict)
 _HEADINGS = Memo(_heading_by_key)
 _EVENT_HEADS = Memo[str, bytes](_event_head)

@@ -6,6 +6,7 @@ Tests hold the result equal to what opentelemetry-proto and the SDK's encoder ma
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from struct import Struct
 from typing import Any
 
@@ -71,3 +72,8 @@ def text_head(tag: bytes, key: str, length: int) -> bytes:
     value = b"\x0a" + LENGTHS[length]
     pair = field(b"\x0a", key.encode()) + b"\x12" + LENGTHS[len(value) + length] + value
     return tag + LENGTHS[len(pair) + length] + pair
+
+
+def text_heads(tag: bytes, key: str, size: int) -> Memo[int, bytes]:
+    """One key's `text_head`, by length."""
+    return Memo(partial(text_head, tag, key), size)
