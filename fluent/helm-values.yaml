@@ -31,10 +31,21 @@ config:
     otelk8s.conf: |
       [INPUT]
           name                  tail
-          path                  /var/log/containers/kube-apiserver-*_kube-system_*.log
+          path                  /var/log/containers/kube-apiserver-*_kube-system_*.log,/var/log/containers/etcd-*_kube-system_*.log
           tag                   apiserver.*
           multiline.parser      cri, docker
           db                    /var/log/fluent-bit-otelk8s.db
+          read_from_head        On
+          refresh_interval      5
+          buffer_max_size       2M
+          skip_long_lines       On
+          mem_buf_limit         20M
+
+      [INPUT]
+          name                  tail
+          path                  /var/log/kubernetes/audit/audit.log
+          tag                   apiserver.audit
+          db                    /var/log/fluent-bit-otelk8s-audit.db
           read_from_head        On
           refresh_interval      5
           buffer_max_size       2M
@@ -46,6 +57,11 @@ config:
           match                 apiserver.*
           add                   k8s.cluster.name ${CLUSTER_NAME}
           add                   k8s.node.name ${NODE_NAME}
+
+      [FILTER]
+          name                  modify
+          match                 apiserver.audit
+          add                   service.name kube-apiserver
 
       [OUTPUT]
           name                  forward

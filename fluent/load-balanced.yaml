@@ -1,7 +1,9 @@
-# The tap, for a gateway whose balancer may send each chunk to another replica: blocks are joined first.
+# The tap of fluent-bit.yaml, for a balancer that may send each chunk to a different replica.
+# It makes each block one record, so that no block is split. A request's audit event, block and etcd records
+# are still joined only when they reach the same replica: see "Several replicas" in docs/gateway.md.
 service:
   flush: 1
-  scheduler.cap: 30  # keeps a retry inside the 90 s that otelk8s holds a part of a block
+  scheduler.cap: 30  # retry within the 90 s that otelk8s waits for the rest of a block
 
 multiline_parsers:
   - name: klog
@@ -18,8 +20,8 @@ multiline_parsers:
 pipeline:
   inputs:
     - name: tail
-      path: /var/log/containers/kube-apiserver-*_kube-system_*.log
-      tag: apiserver.*  # spells out the pod, so no kubernetes filter has to call the apiserver
+      path: /var/log/containers/kube-apiserver-*_kube-system_*.log,/var/log/containers/etcd-*_kube-system_*.log
+      tag: apiserver.*  # the tag names the pod, so no kubernetes filter has to call the apiserver
       multiline.parser: cri, docker
       db: /var/log/fluent-bit-otelk8s.db
       read_from_head: true
@@ -27,10 +29,19 @@ pipeline:
       buffer_max_size: 2M
       skip_long_lines: true  # or one long line stops the file
       mem_buf_limit: 20M  # past it, only this input pauses
+    - name: tail
+      path: /var/log/kubernetes/audit/audit.log  # the apiserver's --audit-log-path; it need not exist yet
+      tag: apiserver.audit
+      db: /var/log/fluent-bit-otelk8s-audit.db
+      read_from_head: true
+      refresh_interval: 5
+      buffer_max_size: 2M
+      skip_long_lines: true
+      mem_buf_limit: 20M
 
   filters:
     - name: multiline
-      match: apiserver.*
+      match: apiserver.*.kube-apiserver-*
       multiline.key_content: log
       multiline.parser: klog
       emitter_mem_buf_limit: 20M
@@ -39,6 +50,9 @@ pipeline:
       add:
         - k8s.cluster.name ${CLUSTER_NAME:-my-cluster}
         - k8s.node.name ${NODE_NAME:-unknown}
+    - name: modify
+      match: apiserver.audit
+      add: service.name kube-apiserver
 
   outputs:
     - name: forward

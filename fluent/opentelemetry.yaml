@@ -1,12 +1,13 @@
-# The tap, over OTLP. Prefer Forward where you can: this output cannot tell otelk8s that a request is a retry.
+# The tap of fluent-bit.yaml, over OTLP.
+# Prefer Forward where you can, because this output cannot tell otelk8s that a request is a retry.
 service:
   flush: 1
-  scheduler.cap: 30  # keeps a retry inside the 90 s that otelk8s holds a part of a block
+  scheduler.cap: 30  # retry within the 90 s that otelk8s waits for the rest of a block
 
 pipeline:
   inputs:
     - name: tail
-      path: /var/log/containers/kube-apiserver-*_kube-system_*.log
+      path: /var/log/containers/kube-apiserver-*_kube-system_*.log,/var/log/containers/etcd-*_kube-system_*.log
       tag: apiserver.*
       multiline.parser: cri, docker
       db: /var/log/fluent-bit-otelk8s.db
@@ -16,6 +17,16 @@ pipeline:
       skip_long_lines: true  # or one long line stops the file
       mem_buf_limit: 20M  # past it, only this input pauses
       path_key: log.file.path  # OTLP has no tag, so the path names the pod
+    - name: tail
+      path: /var/log/kubernetes/audit/audit.log  # the apiserver's --audit-log-path; it need not exist yet
+      tag: apiserver.audit
+      db: /var/log/fluent-bit-otelk8s-audit.db
+      read_from_head: true
+      refresh_interval: 5
+      buffer_max_size: 2M
+      skip_long_lines: true
+      mem_buf_limit: 20M
+      path_key: log.file.path
 
   filters:
     - name: modify
@@ -23,6 +34,9 @@ pipeline:
       add:
         - k8s.cluster.name ${CLUSTER_NAME:-my-cluster}
         - k8s.node.name ${NODE_NAME:-unknown}
+    - name: modify
+      match: apiserver.audit
+      add: service.name kube-apiserver
 
   outputs:
     - name: opentelemetry

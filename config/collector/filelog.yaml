@@ -1,12 +1,15 @@
-# Sends the apiserver's log to otelk8s, and takes its output back: run otelk8s with --endpoint http://127.0.0.1:4327.
+# Sends kube-apiserver's log, its audit log and etcd's log to otelk8s, and takes the spans and logs back.
+# Set CLUSTER_NAME and NODE_NAME, and run otelk8s with --endpoint http://127.0.0.1:4327.
 extensions:
-  file_storage:  # remembers how far each source has been read
+  file_storage:  # remembers how far each file has been read
     directory: /var/lib/otelcol
     create_directory: true
 
 receivers:
   file_log/apiserver:
-    include: [/var/log/pods/kube-system_kube-apiserver-*/kube-apiserver/*.log]
+    include:
+      - /var/log/pods/kube-system_kube-apiserver-*/kube-apiserver/*.log
+      - /var/log/pods/kube-system_etcd-*/etcd/*.log
     include_file_path: true  # the container operator reads the pod from it
     include_file_name: false
     start_at: beginning
@@ -16,6 +19,16 @@ receivers:
       k8s.node.name: ${env:NODE_NAME}
     operators:
       - type: container
+  file_log/audit:
+    include: [/var/log/kubernetes/audit/audit.log]  # the apiserver's --audit-log-path; it need not exist yet
+    include_file_name: false
+    start_at: beginning
+    max_log_size: 2MiB
+    storage: file_storage
+    resource:
+      k8s.cluster.name: ${env:CLUSTER_NAME}
+      k8s.node.name: ${env:NODE_NAME}
+      service.name: kube-apiserver
   otlp/otelk8s:  # a port of its own, so that nothing here is routed to otelk8s again
     protocols:
       grpc:
@@ -40,7 +53,7 @@ service:
   extensions: [file_storage]
   pipelines:
     logs/apiserver:
-      receivers: [file_log/apiserver]
+      receivers: [file_log/apiserver, file_log/audit]
       exporters: [otlp_grpc/otelk8s]
     # These spans are only the slow requests. Give them no tail sampling and no span metrics, which they would skew.
     traces/otelk8s:

@@ -1,12 +1,16 @@
-# As filelog.yaml, for a gateway whose balancer may send each request to another replica: blocks are joined first.
+# The tap of filelog.yaml, for a balancer that may send each request to a different replica.
+# It makes each block one record, so that no block is split. A request's audit event, block and etcd records are
+# joined only when they reach the same replica, so have the balancer hash on the header k8s-cluster-name if it can.
 extensions:
-  file_storage:  # remembers how far each source has been read
+  file_storage:  # remembers how far each file has been read
     directory: /var/lib/otelcol
     create_directory: true
 
 receivers:
   file_log/apiserver:
-    include: [/var/log/pods/kube-system_kube-apiserver-*/kube-apiserver/*.log]
+    include:
+      - /var/log/pods/kube-system_kube-apiserver-*/kube-apiserver/*.log
+      - /var/log/pods/kube-system_etcd-*/etcd/*.log
     include_file_path: true  # the container operator reads the pod from it
     include_file_name: false
     start_at: beginning
@@ -21,6 +25,16 @@ receivers:
         is_first_entry: body matches "^([IWEF][0-9]{4} |[{])"
         source_identifier: attributes["log.file.path"]
         force_flush_period: 1s
+  file_log/audit:
+    include: [/var/log/kubernetes/audit/audit.log]  # the apiserver's --audit-log-path; it need not exist yet
+    include_file_name: false
+    start_at: beginning
+    max_log_size: 2MiB
+    storage: file_storage
+    resource:
+      k8s.cluster.name: ${env:CLUSTER_NAME}
+      k8s.node.name: ${env:NODE_NAME}
+      service.name: kube-apiserver
   otlp/otelk8s:  # a port of its own, so that nothing here is routed to otelk8s again
     protocols:
       grpc:
@@ -29,6 +43,8 @@ receivers:
 exporters:
   otlp_grpc/otelk8s:
     endpoint: 127.0.0.1:14317
+    headers:
+      k8s-cluster-name: ${env:CLUSTER_NAME}
     tls:
       insecure: true
     retry_on_failure:
@@ -45,7 +61,7 @@ service:
   extensions: [file_storage]
   pipelines:
     logs/apiserver:
-      receivers: [file_log/apiserver]
+      receivers: [file_log/apiserver, file_log/audit]
       exporters: [otlp_grpc/otelk8s]
     # These spans are only the slow requests. Give them no tail sampling and no span metrics, which they would skew.
     traces/otelk8s:
