@@ -1,28 +1,34 @@
 """python -m tests.bench [NAME]..."""
 
+import importlib
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import durability, files, finish, stages, throughput
+from tests.bench import finish
 
+# Each is a function of a folder to work in. Its module is imported only when it runs.
 BENCHMARKS = {
-    "cpu": throughput.cpu,
-    "steady": throughput.steady,
-    "scale": throughput.scale,
-    "otlp": throughput.otlp,
-    "kafka": throughput.kafka,
-    "stages": stages.stages,
-    "backlog": durability.backlog,
-    "faults": durability.faults,
-    "limits": durability.limits,
-    "report": files.report,
-    "parse": files.parse,
+    "cpu": "throughput.cpu",
+    "quick-trickle": "throughput.quick_trickle",
+    "quick-backlog": "throughput.quick_backlog",
+    "steady": "throughput.steady",
+    "scale": "throughput.scale",
+    "backlog": "durability.backlog",
+    "faults": "durability.faults",
+    "limits": "durability.limits",
+    "report": "files.report",
+    "parse": "files.parse",
 }
 
-for name in sys.argv[1:] or ["cpu", "steady", "scale"]:
+names = sys.argv[1:] or ["cpu", "steady", "scale"]
+if unknown := set(names) - BENCHMARKS.keys():
+    sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}")
+for name in names:
     print(f"\n## {name}\n", flush=True)
+    module, function = BENCHMARKS[name].split(".")
+    benchmark = getattr(importlib.import_module(f"tests.bench.{module}"), function)
     # Not the system's temporary directory, which may be in memory.
     with tempfile.TemporaryDirectory(dir=".", prefix=".bench-") as folder:
-        BENCHMARKS[name](Path(folder).resolve())
+        benchmark(Path(folder).resolve())
 finish()

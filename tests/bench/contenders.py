@@ -1,14 +1,47 @@
 """otelk8s and its peers, each set to take Forward, split the klog header and send OTLP over HTTP uncompressed."""
 
-from tests.support import free_port, is_listening
+import contextlib
+import os
+import shlex
+import shutil
+
+from tests.support import free_port
 from tests.support.peers import Collector, FluentBit
-from tests.support.process import Serve
+from tests.support.process import OTELK8S, Serve
+
+OTHER = "otelk8s, other"
 
 _SEVERITIES = {"I": "INFO", "W": "WARN", "E": "ERROR", "F": "FATAL"}
 
 
-def otelk8s(folder, sink, signals="traces,logs"):
-    return Serve(folder, *sink.flags, "--signals", signals)
+class Otelk8s(Serve):
+    """`otelk8s serve` with its defaults, so with the durable queue."""
+
+    def __init__(self, folder, sink, config=None):
+        super().__init__(folder, *sink.flags, config=config)
+
+    def __exit__(self, *failure):
+        with contextlib.redirect_stdout(None):  # its log would break up the tables
+            super().__exit__(*failure)
+
+
+class OtherOtelk8s(Otelk8s):
+    """The otelk8s command that BENCH_OTHER names, such as the last release."""
+
+    def __init__(self, folder, sink):
+        super().__init__(folder, sink)
+        self._command[: len(OTELK8S)] = shlex.split(os.environ["BENCH_OTHER"])
+
+
+def ours():
+    return {"otelk8s": Otelk8s} | ({OTHER: OtherOtelk8s} if os.environ.get("BENCH_OTHER") else {})
+
+
+def peers():
+    if shutil.which("fluent-bit"):
+        return {"Collector": collector, "Fluent Bit": fluent_bit}
+    print("fluent-bit is not on PATH, so only the Collector is compared.\n")
+    return {"Collector": collector}
 
 
 def collector(folder, sink):
@@ -48,7 +81,7 @@ def collector(folder, sink):
     return process
 
 
-def fluent_bit(folder, sink, keep_metadata=True):
+def fluent_bit(folder, sink):
     port = free_port()
     pattern = (
         r"^(?<level>[IWEF])(?<clock>\d{4} [\d:.]{15}) +(?<thread>\d+) (?<file>[^:]+):(?<line>\d+)\] (?<message>.*)$"
@@ -59,6 +92,8 @@ def fluent_bit(folder, sink, keep_metadata=True):
         "host": "127.0.0.1",
         "port": sink.port,
         "log_response_payload": False,
+        "logs_body_key_attributes": True,  # keeps the pod's metadata
+        "logs_severity_text_message_key": "$level",
     }
     config = {
         "service": {"flush": 1, "log_level": "warn"},
@@ -66,15 +101,9 @@ def fluent_bit(folder, sink, keep_metadata=True):
         "pipeline": {
             "inputs": [{"name": "forward", "listen": "127.0.0.1", "port": port}],
             "filters": [{"name": "parser", "match": "*", "key_name": "log", "parser": "klog", "reserve_data": True}],
-            "outputs": [
-                output | {"logs_body_key_attributes": keep_metadata, "logs_severity_text_message_key": "$level"}
-            ],
+            "outputs": [output],
         },
     }
     process = FluentBit(folder, config)
     process.forward = port
     return process
-
-
-def ready(process):
-    process.wait_until(lambda: is_listening(process.forward))
