@@ -13,8 +13,8 @@ from click import Choice, option
 
 from otelk8s import config
 from otelk8s.commands import Failed
-from otelk8s.model.events import log
 from otelk8s.model.settings import Settings, UsageError
+from otelk8s.model.telemetry import log
 from otelk8s.model.text import printable
 
 Command = Callable[..., None]
@@ -115,9 +115,11 @@ def convert(files: tuple[str, ...], shift_to_now: bool, **flags: Any) -> None:
 @_reading
 def report(files: tuple[str, ...], **flags: Any) -> None:
     """What was slow, and why."""
-    from otelk8s.commands.report import Choices, report
+    from otelk8s.commands.report import ReportOptions, report
 
-    report(_names(files), _settings(flags), Choices(**{key: flags[key] for key in Choices.__struct_fields__}))
+    report(
+        _names(files), _settings(flags), ReportOptions(**{key: flags[key] for key in ReportOptions.__struct_fields__})
+    )
 
 
 @app.command(short_help="The long-running processor.")

@@ -14,10 +14,9 @@ import msgspec.inspect
 import yaml
 
 from otelk8s.enrich.resources import Defaults
-from otelk8s.klog.assembler import Reading
 from otelk8s.klog.clock import Calendar
 from otelk8s.model.settings import Settings, UsageError, address_of, main_exporter
-from otelk8s.pipeline import Shaping
+from otelk8s.pipeline import PipelineOptions
 
 _VARIABLE = re.compile(r"\$\{env:([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _OFFSET = re.compile(r"(?:UTC)?([+-])(\d\d?)(?::?([0-5]\d))?")
@@ -157,15 +156,11 @@ def zone_of(name: str) -> tzinfo:
         raise UsageError(f"timezone: {name!r} is no zone: write a name such as Europe/Berlin, or +05:30") from None
 
 
-def reading_of(settings: Settings, *, ordered: bool, skip_info: bool) -> Reading:
+def pipeline_options(
+    settings: Settings, *, from_files: bool, skip_info: bool = False, time_shift_ms: int | None = None
+) -> PipelineOptions:
     calendar = Calendar(zone_of(settings.timezone), settings.year)
-    return Reading(calendar, settings.limits, settings.redact, settings.hold_seconds, ordered, skip_info)
-
-
-def shaping_of(settings: Settings, time_shift_ms: int | None = None) -> Shaping:
-    return Shaping(
-        settings.steps == "spans", settings.trace_id_from_audit_id, settings.shorten_block_logs, time_shift_ms
-    )
+    return PipelineOptions(settings, calendar, from_files, skip_info, time_shift_ms)
 
 
 def defaults_of(settings: Settings, *, for_files: bool) -> Defaults:

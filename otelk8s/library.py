@@ -2,17 +2,17 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from otelk8s import config
 from otelk8s.enrich.resources import Defaults, Enricher
-from otelk8s.klog.assembler import Assembler, Reading
-from otelk8s.klog.clock import Calendar
-from otelk8s.klog.files import FileReader
+from otelk8s.files.runs import read_runs
+from otelk8s.model.output import Output
 from otelk8s.model.records import Record
+from otelk8s.model.settings import Settings
 from otelk8s.model.sources import Source
-from otelk8s.pipeline import Pipeline, Shaping
+from otelk8s.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter
@@ -28,28 +28,20 @@ def parse(
     `log` is the whole text, an open file, lines of text, or chunks of bytes. A record that is a
     `Trace[N]` block has it in `record.block`. Raises ValueError for an unknown zone or a damaged archive.
     """
-    reading = Reading(Calendar(config.zone_of(timezone), year), ordered=True)
-    assembler = Assembler(reading)
-    pipeline = Pipeline(Enricher(Defaults()), Shaping())
+    settings = Settings(timezone=timezone, year=year)
+    pipeline = Pipeline(config.pipeline_options(settings, from_files=True), Enricher(Defaults()))
     pieces: Iterable[str | bytes] = [log] if isinstance(log, str | bytes) else log
     chunks = (
         piece if isinstance(piece, bytes) else (piece.removesuffix("\n") + "\n").encode(errors="replace")
         for piece in pieces
     )
-    reader = FileReader(assembler, reading.limits.line_length, time.time_ns)
 
-    def batches() -> Iterator[list[Record]]:
-        yield from reader.read(filter(None, chunks), Source())
-        yield assembler.close()
+    def outputs() -> Iterator[Output]:
+        for run in read_runs(filter(None, chunks), Source(), settings.limits.line_length):
+            yield pipeline.feed_file(run, time.time_ns())
+        yield from pipeline.close()
 
-    return map(_without_template, chain.from_iterable(map(pipeline.analyse, batches())))
-
-
-def _without_template(record: Record) -> Record:
-    """A template depends on what this process has read, and a caller may compare, change or store the block."""
-    if record.block:
-        record.block.template = 0
-    return record
+    return (record for output in outputs() for record in output.in_order)
 
 
 def export_spans(
@@ -63,11 +55,14 @@ def export_spans(
 
     from otelk8s.otel.sdk import readable_spans
 
-    pipeline = Pipeline(Enricher(Defaults(dict(resource or {}), "kube-apiserver", describe_the_input=True)), Shaping())
+    enricher = Enricher(Defaults(dict(resource or {}), "kube-apiserver", describe_the_input=True))
+    pipeline = Pipeline(config.pipeline_options(Settings(), from_files=True), enricher)
     blocks = (record for record in records if record.block)
     count = 0
     while some := list(islice(blocks, _BLOCKS_PER_EXPORT)):
-        spans = [span for batch in pipeline.encode(pipeline.group(some), ["traces"]) for span in readable_spans(batch)]
+        spans = [
+            span for batch in pipeline.encode(pipeline.collect(some), ["traces"]) for span in readable_spans(batch)
+        ]
         if exporter.export(spans) is SpanExportResult.FAILURE:
             raise RuntimeError(f"the exporter failed, after {count} spans")
         count += len(spans)

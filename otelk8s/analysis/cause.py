@@ -1,11 +1,10 @@
 """Where most of a block's time went. Items overlap, so this measures intervals and never sums durations."""
 
 from otelk8s.analysis.steps import STEPS
+from otelk8s.model.causes import CAUSES
 from otelk8s.model.operations import is_etcd_call, is_webhook_call
 from otelk8s.model.records import Block, Step, Trace, error_of
 from otelk8s.model.timestamps import SECOND
-
-CAUSES = ("webhook", "kms", "etcd", "cache", "client", "serialization", "response")  # an earlier one wins an overlap
 
 _ONLY_BY_STEPS = frozenset({"Get", "List", "Create", "Update", "Patch", "Delete", "GuaranteedUpdate etcd3"})
 

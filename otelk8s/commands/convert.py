@@ -13,13 +13,13 @@ from otelk8s.commands import Failed
 from otelk8s.commands.inputs import Inputs, open_input
 from otelk8s.exporters.targets import Targets, backend_of, resolve_targets
 from otelk8s.model.batches import Batch
-from otelk8s.model.events import log
+from otelk8s.model.output import Output
 from otelk8s.model.records import Block
 from otelk8s.model.settings import Exporter, Settings
+from otelk8s.model.telemetry import log
 from otelk8s.model.text import counted, duration, printable
 from otelk8s.model.timestamps import HOUR, MILLISECOND, rfc3339
 from otelk8s.otel.json_lines import json_line
-from otelk8s.pipeline import Groups
 
 
 def _length(block: Block) -> int:
@@ -32,8 +32,8 @@ class Summary:
         self.slowest: Block | None = None
         self._sources = Findings(until=0)  # which keeps nothing but what each source is
 
-    def add(self, groups: Groups) -> None:
-        for source, records in groups.items():
+    def add(self, output: Output) -> None:
+        for source, records in output.records.items():
             self.records += len(records)
             times = [record.time for record in records if record.time]
             self.first, self.last = min(filter(None, [self.first, *times]), default=0), max([self.last, *times])
@@ -80,9 +80,9 @@ def convert(names: Sequence[str], settings: Settings, *, shift_to_now: bool) -> 
         inputs = Inputs(names, settings, skip_info="logs" not in signals, time_shift_ms=shift)
         write = stack.enter_context(_output(targets))
         summary = Summary()
-        for groups in inputs:
-            write(inputs.pipeline.encode(groups, signals))
-            summary.add(groups)
+        for output in inputs:
+            write(inputs.pipeline.encode(output, signals))
+            summary.add(output)
     summary.records += inputs.tally.skipped
     if inputs.tally.marked:
         destination = ", ".join(map(backend_of, targets.values()))
@@ -105,8 +105,8 @@ def _spool(name: str, stack: contextlib.ExitStack) -> str:
 
 def _shift_to_now(names: Sequence[str], settings: Settings) -> int:
     summary = Summary()
-    for groups in Inputs(names, settings, skip_info=True):
-        summary.add(groups)
+    for output in Inputs(names, settings, skip_info=True):
+        summary.add(output)
     return (time.time_ns() - summary.last) // MILLISECOND if summary.last else 0
 
 
@@ -120,7 +120,7 @@ def _output(targets: Targets) -> Iterator[Callable[[Sequence[Batch]], None]]:
     with Sender(targets) as sender:
         yield sender.send
     if rejected := sum(
-        count for key, count in sender.events.counts.items() if key[0] == "dropped" and key[-1] == "rejected"
+        count for key, count in sender.telemetry.counts.items() if key[0] == "dropped" and key[-1] == "rejected"
     ):
         raise Failed(f"export failed: the backend rejected {counted(rejected, 'item')}")
 

@@ -11,13 +11,12 @@ from typing import BinaryIO
 from otelk8s import config
 from otelk8s.commands import Failed
 from otelk8s.enrich.resources import Enricher
-from otelk8s.klog.assembler import Assembler
-from otelk8s.klog.files import IDLE_SECONDS, FileReader
-from otelk8s.klog.text import Unreadable
-from otelk8s.model.records import Record
+from otelk8s.files.decoding import Unreadable
+from otelk8s.files.runs import IDLE_SECONDS, read_runs
+from otelk8s.model.output import Output
 from otelk8s.model.settings import Settings
 from otelk8s.model.sources import named_source
-from otelk8s.pipeline import Groups, Pipeline
+from otelk8s.pipeline import Pipeline
 
 STDIN = "-"
 
@@ -37,30 +36,32 @@ class Inputs:
         defaults = config.defaults_of(settings, for_files=True)
         if time_shift_ms is not None:
             defaults.attributes["otelk8s.time_shift_ms"] = time_shift_ms
-        self.pipeline = Pipeline(Enricher(defaults), config.shaping_of(settings, time_shift_ms))
+        options = config.pipeline_options(settings, from_files=True, skip_info=skip_info, time_shift_ms=time_shift_ms)
+        self.pipeline = Pipeline(options, Enricher(defaults))
         self.on_read: Callable[[int], None] = lambda _: None
         self.interrupted = False
         self._names = names
-        self._assembler = Assembler(config.reading_of(settings, ordered=True, skip_info=skip_info))
-        self.tally = self._assembler.tally
-        self._reader = FileReader(self._assembler, settings.limits.line_length, time.time_ns)
+        self.tally = self.pipeline.tally
+        self._longest_line = settings.limits.line_length
         self._failures: list[str] = []
 
-    def __iter__(self) -> Iterator[Groups]:
+    def __iter__(self) -> Iterator[Output]:
         for name in self._names:
             shown = "standard input" if name == STDIN else name
             try:
                 with open_input(name) as file:
-                    yield from map(self.pipeline.finish, self._records(file, shown))
+                    yield from self._read(file, shown)
             except OSError as error:
                 self._failures.append(f"cannot read {shown}: {error.strerror}")
             except Unreadable as error:
                 self._failures.append(f"cannot read {shown}: {error}")
-        yield self.pipeline.finish(self._assembler.close())
+        yield from self.pipeline.close()
 
-    def _records(self, file: BinaryIO, name: str) -> Iterator[list[Record]]:
+    def _read(self, file: BinaryIO, name: str) -> Iterator[Output]:
         marked = self.tally.marked
-        yield from self._reader.read(self._chunks(file), named_source(name.encode(errors="replace").decode()))
+        source = named_source(name.encode(errors="replace").decode())
+        for run in read_runs(self._chunks(file), source, self._longest_line):
+            yield self.pipeline.feed_file(run, time.time_ns())
         if self.tally.marked == marked:
             self._failures.append(
                 f"{name} holds neither a klog record nor a Trace block; is it a Kubernetes component's log?"

@@ -16,9 +16,9 @@ from otelk8s import config
 from otelk8s.analysis.findings import Findings
 from otelk8s.commands import Failed
 from otelk8s.commands.inputs import Inputs
-from otelk8s.model.events import log
 from otelk8s.model.limits import MIB
 from otelk8s.model.settings import Settings, UsageError
+from otelk8s.model.telemetry import log
 from otelk8s.model.timestamps import DAY, HOUR, LAST_INSTANT, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from otelk8s.report.facts import Facts, Filters, gather, request_json, summary_json
 from otelk8s.report.links import trace_link
@@ -29,7 +29,7 @@ _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d)")
 _UNITS = {"ms": MILLISECOND, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
 
 
-class Choices(msgspec.Struct, frozen=True):
+class ReportOptions(msgspec.Struct, frozen=True):
     """The command's own flags, as they were typed."""
 
     html: Path | None
@@ -44,7 +44,7 @@ class Choices(msgspec.Struct, frozen=True):
     grafana_url: str
 
 
-def report(names: Sequence[str], settings: Settings, choices: Choices) -> None:
+def report(names: Sequence[str], settings: Settings, choices: ReportOptions) -> None:
     zone, link, html = (
         config.zone_of(settings.timezone),
         trace_link(choices.jaeger_url, choices.grafana_url),
@@ -90,8 +90,8 @@ def read_moment(flag: str, text: str, zone: tzinfo) -> int:
 def read_facts(names: Sequence[str], settings: Settings, findings: Findings, filters: Filters) -> tuple[Facts, Inputs]:
     inputs = Inputs(names, settings, skip_info=True)
     with _progress(inputs):
-        for groups in inputs:
-            for source, records in groups.items():
+        for output in inputs:
+            for source, records in output.records.items():
                 findings.add(source, records)
     if not inputs.tally.marked:
         inputs.check()

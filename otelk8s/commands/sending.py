@@ -10,7 +10,7 @@ from otelk8s.commands import Failed
 from otelk8s.exporters.targets import Targets
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.model.batches import Batch
-from otelk8s.model.events import Events
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.store.queue import Store
 
 _PATIENCE_SECONDS = 5.0
@@ -18,20 +18,20 @@ _PATIENCE_ONCE_WORKING = 60.0  # a backend that has answered may be restarting, 
 _HOPELESS = ("denied", "absent")
 
 
-class _Quiet(Events):
+class _Quiet(Telemetry):
     def export_failed(self, exporter: str, signal: str, kind: str, detail: str) -> None:
         self.problems[kind] = detail
 
 
 class Sender:
     def __init__(self, targets: Targets) -> None:
-        self.events = _Quiet()
+        self.telemetry = _Quiet()
         self._refusals: list[str] = []
         self._runner = asyncio.Runner()
         self._outbox = self._runner.run(self._open(targets))
 
     async def _open(self, targets: Targets) -> Outbox:
-        return Outbox(Store(None, self.events), targets, self._refused, self.events)
+        return Outbox(Store(None, self.telemetry), targets, self._refused, self.telemetry)
 
     def _refused(self, _exporter: str, _batch: Batch, reason: str) -> bool:
         self._refusals.append(reason)
@@ -53,7 +53,7 @@ class Sender:
             self._runner.run(self._drain())
 
     async def _drain(self) -> None:
-        problems = self.events.problems
+        problems = self.telemetry.problems
         failing_since = time.monotonic()
         while self._outbox.waiting:
             before = self._outbox.waiting
@@ -63,7 +63,7 @@ class Sender:
                 failing_since = time.monotonic()
             if self._refusals:
                 raise Failed(f"export failed: {self._refusals[0]}")
-            answering = self.events.total("exported") or "throttled" in problems
+            answering = self.telemetry.total("exported") or "throttled" in problems
             patience = _PATIENCE_ONCE_WORKING if answering else _PATIENCE_SECONDS
             if problems and (time.monotonic() - failing_since > patience or not problems.keys().isdisjoint(_HOPELESS)):
                 raise Failed(f"export failed: {list(problems.values())[-1]}")

@@ -10,9 +10,9 @@ from typing import Any
 from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig
 from lightkube.resources.core_v1 import Namespace, Node, Pod
 
-from otelk8s.model.events import Events
 from otelk8s.model.settings import Kubernetes, UsageError
 from otelk8s.model.sources import Source, image_attributes
+from otelk8s.model.telemetry import Telemetry
 
 Key = tuple[str, str, str]  # kind, namespace, name
 
@@ -33,7 +33,7 @@ _PROVIDERS = {"aws": "aws", "gce": "gcp", "azure": "azure", "alicloud": "alibaba
 class KubernetesDirectory:
     """An answer is kept until a newer one comes, however long the API is down."""
 
-    def __init__(self, settings: Kubernetes, events: Events) -> None:
+    def __init__(self, settings: Kubernetes, telemetry: Telemetry) -> None:
         try:
             found = KubeConfig.from_file(settings.kubeconfig) if settings.kubeconfig else KubeConfig.from_env()
             self._client = AsyncClient(found, trust_env=False)
@@ -43,7 +43,7 @@ class KubernetesDirectory:
             ) from None
         self.generation = 0
         self._refresh = settings.refresh_seconds
-        self._events = events
+        self._telemetry = telemetry
         self._known: dict[Key, dict[str, Any]] = {}
         self._due: dict[Key, float] = {_CLUSTER: 0}
         self._wanted = asyncio.Event()
@@ -84,12 +84,12 @@ class KubernetesDirectory:
             except Exception as error:  # whatever the client raises, records go on without it
                 failures += 1
                 problem = f"look-ups fail ({type(error).__name__}); records go on with what is known"
-                self._events.problems["Kubernetes API"] = problem
-                self._events.warn(("kubernetes",), f"Kubernetes API: {problem}")
+                self._telemetry.problems["Kubernetes API"] = problem
+                self._telemetry.warn(("kubernetes",), f"Kubernetes API: {problem}")
                 await asyncio.sleep(min(_LONGEST_BACKOFF, 0.5 * 2 ** min(failures, 10)))
             else:
                 failures = 0
-                self._events.problems.pop("Kubernetes API", None)
+                self._telemetry.problems.pop("Kubernetes API", None)
                 await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _prime(self) -> bool:
@@ -116,7 +116,7 @@ class KubernetesDirectory:
             if error.status.code not in (400, 403, 404):
                 raise
             if error.status.code == 403:
-                self._events.warn(
+                self._telemetry.warn(
                     ("rbac", kind), f"Kubernetes API: not allowed to read the {kind} {namespace}/{name}", once=True
                 )
             self._due[key] = time.monotonic() + min(self._refresh, _LONGEST_BACKOFF * 2)

@@ -13,9 +13,9 @@ from otelk8s.exporters.split import can_split, halves
 from otelk8s.exporters.targets import shown
 from otelk8s.exporters.transport import Outcome, Transport, without_secrets
 from otelk8s.model.batches import Batch, Queued, Signal
-from otelk8s.model.events import Events
 from otelk8s.model.limits import Busy
 from otelk8s.model.settings import Target
+from otelk8s.model.telemetry import Telemetry
 
 _QUICK_WAITS, _SLOW_WAITS = (0.25, 10.0), (1.0, 30.0)  # the first and the longest, in seconds
 _LONGEST_ASKED_WAIT = 600.0
@@ -74,14 +74,14 @@ class Delivery:
         targets: Mapping[Signal, Target],
         backlog: Backlog,
         set_aside: SetAside,
-        events: Events,
+        telemetry: Telemetry,
         linger: float,
     ) -> None:
         self.name = name
         self._linger = linger  # after a request, the seconds in which small batches gather for the next
         self._backlog = backlog
         self._set_aside = set_aside
-        self._events = events
+        self._telemetry = telemetry
         self._lanes = {
             signal: _Lane(signal, target, transport_for(target, signal), target.exporter.max_batch_bytes)
             for signal, target in sorted(targets.items(), reverse=True)
@@ -138,7 +138,7 @@ class Delivery:
                 ):
                     lane.not_before = max(lane.not_before, time.monotonic() + self._linger)
         except Busy as trouble:
-            self._events.store_trouble("write_failed", str(trouble))
+            self._telemetry.store_trouble("write_failed", str(trouble))
             lane.not_before = time.monotonic() + 1
         return True
 
@@ -158,7 +158,7 @@ class Delivery:
     async def _send_first(self, lane: _Lane) -> None:
         batch = lane.parts[0]
         if lane.signal == "logs" and self.skips_logs:
-            self._events.dropped(self.name, "logs", "skipped", lane.parts.pop(0).items)
+            self._telemetry.dropped(self.name, "logs", "skipped", lane.parts.pop(0).items)
         elif len(batch.body) > lane.max_bytes and can_split(batch):
             lane.parts[:1] = halves(batch)
         else:
@@ -177,10 +177,12 @@ class Delivery:
     def _passed(self, lane: _Lane, outcome: Outcome) -> None:
         batch = lane.parts.pop(0)
         rejected = min(outcome.rejected, batch.items)
-        self._events.exported(self.name, lane.signal, batch.items - rejected)
+        self._telemetry.exported(self.name, lane.signal, batch.items - rejected)
         if rejected or outcome.detail:
             said = f"the backend rejected {rejected} of {batch.items} {lane.signal} items"
-            self._events.dropped(self.name, lane.signal, "rejected", rejected, f"{said}: {self._detail(lane, outcome)}")
+            self._telemetry.dropped(
+                self.name, lane.signal, "rejected", rejected, f"{said}: {self._detail(lane, outcome)}"
+            )
         lane.failures, lane.passes = 0, lane.passes + 1
         if lane.strikes and hash(batch.body) in lane.strikes:
             lane.strikes.clear()  # what failed has passed, so the backend was at fault
@@ -191,7 +193,7 @@ class Delivery:
         if kind == "absent" and await self._takes_only_traces(lane):
             self._skips_logs_until = time.monotonic() + _PROBE_SECONDS
             advice = "this backend takes traces and no logs, so logs are skipped; --signals traces saves the work"
-            self._events.dropped(self.name, "logs", "skipped", 0, advice)
+            self._telemetry.dropped(self.name, "logs", "skipped", 0, advice)
         elif kind == "too_large" and (await self._send(lane, b"")).kind == "too_large":
             self._wait(lane, Outcome("throttled", outcome.detail))  # it says so of anything
         elif kind == "too_large" and can_split(batch):
@@ -231,14 +233,14 @@ class Delivery:
         batch = lane.parts.pop(0)
         lane.strikes.pop(hash(batch.body), None)
         said = f"{detail}; {batch.items} {lane.signal} items were refused, and are set aside"
-        self._events.dropped(self.name, lane.signal, "dead_letter", batch.items, said)
+        self._telemetry.dropped(self.name, lane.signal, "dead_letter", batch.items, said)
         return True
 
     def _wait(self, lane: _Lane, outcome: Outcome) -> None:
         if lane.parts and lane.parts[0] is lane.whole:
             self._backlog.put_back(lane.ids)
             lane.ids, lane.parts, lane.whole = [], [], None
-        self._events.export_failed(self.name, lane.signal, outcome.kind, self._detail(lane, outcome))
+        self._telemetry.export_failed(self.name, lane.signal, outcome.kind, self._detail(lane, outcome))
         first, longest = _SLOW_WAITS if outcome.kind in ("denied", "absent", "failed") else _QUICK_WAITS
         wait = min(longest, first * 2 ** min(lane.failures, 10)) * random.uniform(0.5, 1)
         if outcome.wait:

@@ -17,7 +17,7 @@ class AdminServer(HttpServer):
     """The page's and the metrics' libraries are loaded when first asked for, to keep an unwatched sidecar small."""
 
     def __init__(self, health: Health, link: str, limits: Limits) -> None:
-        super().__init__("admin", self._answer, limits, health.watch.events)
+        super().__init__("admin", self._answer, limits, health.activity.telemetry)
         self.ready = False
         self._health = health
         self._link = link
@@ -26,7 +26,7 @@ class AdminServer(HttpServer):
     def metrics(self) -> "Metrics":
         from otelk8s.gateway.metrics import Metrics
 
-        return Metrics(self._health.watch, self._health.gauges)
+        return Metrics(self._health.activity, self._health.gauges)
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method not in ("GET", "HEAD"):
@@ -47,7 +47,7 @@ class AdminServer(HttpServer):
         from otelk8s.report.facts import Filters, gather
         from otelk8s.report.page import render_page
 
-        facts = gather(self._health.watch.findings(), Filters())
+        facts = gather(self._health.activity.findings(), Filters())
         if not facts.requests:
             facts.verdict[-1] = "No slow requests have been seen."
         return "".join(render_page(facts, self._link, self._health.in_words()))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from otelk8s.analysis.findings import why_no_blocks
+from otelk8s.gateway.activity import WINDOW_RECORDS, RecentActivity
 from otelk8s.gateway.outbox import Outbox
-from otelk8s.gateway.watch import WINDOW_RECORDS, Watch
 from otelk8s.model.text import duration
 from otelk8s.model.timestamps import SECOND
 from otelk8s.store.dead_letters import DeadLetters
@@ -18,7 +18,7 @@ _SHOWN_SOURCES = 50
 
 @dataclass
 class Health:
-    watch: Watch
+    activity: RecentActivity
     outboxes: Sequence[Outbox]
     queue_limit: int
     dead_letters: DeadLetters | None
@@ -37,7 +37,7 @@ class Health:
                 sums["queue.items", *lane] += outbox.store.items[lane]
                 sums["queue.size", *lane] += outbox.store.bytes[lane]
                 values["queue.age", *lane] = max(values.get(("queue.age", *lane), 0), outbox.store.age(lane))
-        for seen in self.watch.sources.values():
+        for seen in self.activity.sources.values():
             for name, moment in (
                 ("source.last_record.timestamp", seen.record),
                 ("source.last_block.timestamp", seen.block),
@@ -46,8 +46,8 @@ class Health:
         return values | sums
 
     def in_words(self) -> dict[str, Any]:
-        events, gauges = self.watch.events, self.gauges()
-        counts = events.counts
+        telemetry, gauges = self.activity.telemetry, self.gauges()
+        counts = telemetry.counts
         lanes = sorted(key[1:] for key in gauges if key[0] == "queue.items")
         exporters = [
             [
@@ -59,16 +59,16 @@ class Health:
             ]
             for lane in lanes
         ]
-        recent = list(self.watch.sources.values())[::-1][:_SHOWN_SOURCES]
+        recent = list(self.activity.sources.values())[::-1][:_SHOWN_SOURCES]
         sources = [[seen.label, seen.source.version, _ago(seen.record), _ago(seen.block)] for seen in recent]
         queued = sum(gauges["queue.size", *lane] for lane in lanes)
         return {
-            "problems": [*(f"{where}: {what}" for where, what in events.problems.items()), *self._why_no_traces()],
+            "problems": [*(f"{where}: {what}" for where, what in telemetry.problems.items()), *self._why_no_traces()],
             "figures": {
-                "Records received": f"{events.total('records.received'):,}",
+                "Records received": f"{telemetry.total('records.received'):,}",
                 "Blocks": f"{counts['blocks', 'complete'] + counts['blocks', 'incomplete']:,}",
                 "Incomplete blocks": f"{counts['blocks', 'incomplete']:,}",
-                "Messages refused": f"{events.total('refused'):,}",
+                "Messages refused": f"{telemetry.total('refused'):,}",
                 "Queue used": f"{queued / self.queue_limit:.1%}",
             },
             "tables": {
@@ -79,17 +79,17 @@ class Health:
         }
 
     def _why_no_traces(self) -> list[str]:
-        events, sources = self.watch.events, self.watch.sources.values()
-        if not events.total("records.received"):
+        telemetry, sources = self.activity.telemetry, self.activity.sources.values()
+        if not telemetry.total("records.received"):
             listening = ", ".join(f"{name} on {address}" for name, address in self.listening.items() if name != "admin")
-            refusals = sorted({key[2] for key in events.counts if key[0] == "refused"})
+            refusals = sorted({key[2] for key in telemetry.counts if key[0] == "refused"})
             refused = (
                 f" Some input was refused ({', '.join(refusals)}): the process's log names the sender."
                 if refusals
                 else ""
             )
             return [f"No records have arrived. Point a shipper at {listening or 'the Kafka topic'}.{refused}"]
-        if not sources and events.counts["records.ignored", "excluded"]:
+        if not sources and telemetry.counts["records.ignored", "excluded"]:
             return ["Records arrive, and `include` matches none of their sources."]
         if any(seen.block for seen in sources):
             return []

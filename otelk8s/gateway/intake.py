@@ -9,10 +9,10 @@ from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
 from otelk8s.klog.assembler import RESTART_GRACE
 from otelk8s.klog.fragments import SETTLE_SECONDS
-from otelk8s.model.events import Events
 from otelk8s.model.limits import MIB, Busy
 from otelk8s.model.records import Chunk
 from otelk8s.model.settings import Queue
+from otelk8s.model.telemetry import Telemetry
 
 _TICK_SECONDS = 0.1
 _RETRY_SECONDS = 0.25
@@ -26,24 +26,24 @@ def queue_limit(queue: Queue) -> int:
     return queue.max_bytes or (1024 if queue.kind == "disk" else 64) * MIB
 
 
-def count_received(events: Events, receiver: str, chunk: Chunk) -> int:
+def count_received(telemetry: Telemetry, receiver: str, chunk: Chunk) -> int:
     lines = sum(len(run.texts) for run in chunk.runs)
-    events.counts["records.received", receiver] += lines + chunk.looped
+    telemetry.counts["records.received", receiver] += lines + chunk.looped
     if chunk.looped:
-        events.looped(chunk.looped)
+        telemetry.looped(chunk.looped)
     if chunk.sourceless:
-        events.sourceless()
+        telemetry.sourceless()
     return lines
 
 
 class Intake:
-    def __init__(self, queue: Queue, processor: Processor, outbox: Outbox, events: Events) -> None:
+    def __init__(self, queue: Queue, processor: Processor, outbox: Outbox, telemetry: Telemetry) -> None:
         self._limit = queue_limit(queue)
         self._drops = queue.when_full == "drop_oldest"
         self._durable = queue.kind == "disk"
         self._processor = processor
         self._outbox = outbox
-        self._events = events
+        self._telemetry = telemetry
         self._waiting: list[Submission] = []
         self._work = asyncio.Event()
         self._accepting_seconds = self._ticked = 0.0
@@ -75,7 +75,7 @@ class Intake:
 
     async def run(self) -> None:
         while True:
-            busy = self._processor.assembler.holds or self._pushing_back
+            busy = self._processor.held.holds or self._pushing_back
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_TICK_SECONDS if busy else None):
                     await self._work.wait()
@@ -140,9 +140,9 @@ class Intake:
                 self._processor.take(fresh, self._now())
             self._set_trouble(None)
         for (receiver, chunk), new in zip(chunks, is_new, strict=True):
-            lines = count_received(self._events, receiver, chunk)
+            lines = count_received(self._telemetry, receiver, chunk)
             if not new:
-                self._events.ignored("resent", lines)
+                self._telemetry.ignored("resent", lines)
 
     def _make_room(self) -> None:
         store = self._outbox.store
@@ -155,9 +155,9 @@ class Intake:
         self._now()
         self._pushing_back = why is not None
         if why:
-            self._events.problems["input"] = f"senders are being pushed back: {why}"
+            self._telemetry.problems["input"] = f"senders are being pushed back: {why}"
         else:
-            self._events.problems.pop("input", None)
+            self._telemetry.problems.pop("input", None)
 
     def close(self) -> None:
         """On disk a part of a block stays for the next start, so that the block is not split."""

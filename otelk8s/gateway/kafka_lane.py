@@ -3,11 +3,11 @@
 import time
 
 from otelk8s.enrich.resources import Enricher
+from otelk8s.gateway.activity import RecentActivity
 from otelk8s.gateway.intake import count_received
 from otelk8s.gateway.offsets import SafeOffset
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
-from otelk8s.gateway.watch import Watch
 from otelk8s.model.limits import MIB
 from otelk8s.model.settings import KafkaReceiver, Settings
 from otelk8s.receivers.kafka import GroupMember, Partition
@@ -23,13 +23,13 @@ class KafkaLane:
     """Each partition has its own assembler, so that its fragments can be discarded when it is revoked."""
 
     def __init__(
-        self, settings: Settings, kafka: KafkaReceiver, enricher: Enricher, outbox: Outbox, watch: Watch
+        self, settings: Settings, kafka: KafkaReceiver, enricher: Enricher, outbox: Outbox, activity: RecentActivity
     ) -> None:
         self.outbox = outbox
         self._settings = settings
         self._enricher = enricher
-        self._watch = watch
-        self._member = GroupMember(kafka, watch.events)
+        self._activity = activity
+        self._member = GroupMember(kafka, activity.telemetry)
         self._partitions: dict[Partition, tuple[Processor, SafeOffset]] = {}
         self._committed: dict[Partition, int] = {}
         self._now = 0.0
@@ -65,13 +65,13 @@ class KafkaLane:
 
     def _take(self, partition: Partition, messages: list[Message]) -> None:
         if partition not in self._partitions:
-            processor = Processor(self._settings, self._enricher, self.outbox, self._watch, saves_state=False)
+            processor = Processor(self._settings, self._enricher, self.outbox, self._activity, saves_state=False)
             self._partitions[partition] = processor, SafeOffset()
         processor, offset = self._partitions[partition]
         chunk = read_messages(messages, self._settings.receivers.line_keys)
         offset.made(processor.take([chunk], self._now))
         offset.next = messages[-1][0] + 1
-        count_received(self._watch.events, "kafka", chunk)
+        count_received(self._activity.telemetry, "kafka", chunk)
 
     def _expire(self, elapsed: float) -> None:
         self._now += elapsed
@@ -80,7 +80,7 @@ class KafkaLane:
 
     async def _commit(self) -> None:
         safe = {
-            partition: offset.before(line.origin for line in processor.assembler.held_lines())
+            partition: offset.before(processor.held.held_origins())
             for partition, (processor, offset) in self._partitions.items()
         }
         moved = {partition: offset for partition, offset in safe.items() if offset != self._committed.get(partition)}

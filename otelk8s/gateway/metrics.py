@@ -17,8 +17,8 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Exemplar as PrometheusExemplar
 
+from otelk8s.gateway.activity import BOUNDS, RecentActivity
 from otelk8s.gateway.catalog import METRICS, prometheus_name
-from otelk8s.gateway.watch import BOUNDS, Watch
 from otelk8s.model.records import SCOPE
 from otelk8s.model.timestamps import SECOND
 
@@ -28,13 +28,13 @@ _HISTOGRAM = "slow_request.duration"
 
 
 class Metrics:
-    def __init__(self, watch: Watch, gauges: Callable[[], Values]) -> None:
-        self._watch = watch
+    def __init__(self, activity: RecentActivity, gauges: Callable[[], Values]) -> None:
+        self._activity = activity
         self._gauges = gauges
         self._values: Values = {}
         self._started = time.time_ns()
         self._registry = CollectorRegistry()
-        self._registry.register(_SlowRequests(watch))
+        self._registry.register(_SlowRequests(activity))
         self._otlp = sdk.InMemoryMetricReader()
         prometheus = PrometheusMetricReader(scope_info_enabled=False, registry=self._registry)
         resource = Resource.create({"service.name": "otelk8s"})
@@ -49,7 +49,7 @@ class Metrics:
                 make(f"otelk8s.{name}", [partial(self._observe, name)], metric.unit, metric.description)
 
     def _read(self) -> None:
-        self._values = {**self._watch.events.counts, **self._gauges()}
+        self._values = {**self._activity.telemetry.counts, **self._gauges()}
 
     def _observe(self, name: str, _: CallbackOptions) -> Iterator[Observation]:
         labels = METRICS[name].labels
@@ -72,7 +72,7 @@ class Metrics:
             return b""
         own = data.resource_metrics[0]
         metrics = [metric for scope in own.scope_metrics for metric in scope.metrics]
-        metrics += [self._histogram()] if self._watch.durations else []
+        metrics += [self._histogram()] if self._activity.durations else []
         whole = sdk.ResourceMetrics(own.resource, [sdk.ScopeMetrics(InstrumentationScope(SCOPE), metrics, "")], "")
         return encode_metrics(sdk.MetricsData([whole])).SerializeToString()
 
@@ -87,7 +87,7 @@ class Metrics:
                     for seconds, trace_id, span_id, instant in each.exemplars.values()
                 ],
             )
-            for labels, each in self._watch.durations.items()
+            for labels, each in self._activity.durations.items()
         ]  # fmt: skip
         data = sdk.Histogram(points, sdk.AggregationTemporality.CUMULATIVE)
         return sdk.Metric(f"otelk8s.{_HISTOGRAM}", metric.description, metric.unit, data)
@@ -96,13 +96,13 @@ class Metrics:
 class _SlowRequests(Collector):
     """Given to Prometheus directly, since the SDK's exporter leaves exemplars out."""
 
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+    def __init__(self, activity: RecentActivity) -> None:
+        self._activity = activity
 
     def collect(self) -> Iterable[HistogramMetricFamily]:
         metric = METRICS[_HISTOGRAM]
         family = HistogramMetricFamily(prometheus_name(_HISTOGRAM), metric.description, labels=metric.labels)
-        for labels, each in self._watch.durations.items():
+        for labels, each in self._activity.durations.items():
             exemplars = {
                 bucket: PrometheusExemplar({"trace_id": trace_id.hex()}, seconds, instant / SECOND)
                 for bucket, (seconds, trace_id, _, instant) in each.exemplars.items()

@@ -7,19 +7,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from otelk8s.exporters.delivery import Delivery, SetAside
 from otelk8s.exporters.targets import Targets
 from otelk8s.model.batches import Batch
-from otelk8s.model.events import Events
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.store.queue import Store
 
 
 class Outbox:
-    def __init__(self, store: Store, targets: Targets, set_aside: SetAside, events: Events, linger: float = 0) -> None:
+    def __init__(
+        self, store: Store, targets: Targets, set_aside: SetAside, telemetry: Telemetry, linger: float = 0
+    ) -> None:
         self.store = store
         self.deliveries = [
-            Delivery(name, signals, store, set_aside, events, linger) for name, signals in targets.items()
+            Delivery(name, signals, store, set_aside, telemetry, linger) for name, signals in targets.items()
         ]
         self.lanes = [(delivery.name, signal) for delivery in self.deliveries for signal in delivery.signals]
         self.tasks = [asyncio.create_task(delivery.run()) for delivery in self.deliveries]
-        self._events = events
+        self._telemetry = telemetry
         self._progress = asyncio.Event()
         store.on_removal = self._progress.set
 
@@ -47,10 +49,10 @@ class Outbox:
         ]
         self.store.commit(rows, states, chunks)
         for name, batch in rows:
-            self._events.counts["queued", name, batch.signal] += batch.items
+            self._telemetry.counts["queued", name, batch.signal] += batch.items
         for name in skipping:
-            self._events.counts["queued", name, "logs"] += records
-            self._events.dropped(name, "logs", "skipped", records)
+            self._telemetry.counts["queued", name, "logs"] += records
+            self._telemetry.dropped(name, "logs", "skipped", records)
         for delivery in self.deliveries if rows else ():
             delivery.wake()
 

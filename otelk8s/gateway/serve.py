@@ -14,16 +14,16 @@ from otelk8s import config
 from otelk8s.enrich.resources import Enricher
 from otelk8s.exporters.delivery import SetAside, transport_for
 from otelk8s.exporters.targets import Targets, backend_of, otlp_target
+from otelk8s.gateway.activity import RecentActivity
 from otelk8s.gateway.admin import AdminServer
 from otelk8s.gateway.health import Health
 from otelk8s.gateway.intake import Intake, queue_limit
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
-from otelk8s.gateway.watch import Watch
-from otelk8s.model.events import Events, log
 from otelk8s.model.records import Block, Record
 from otelk8s.model.settings import Settings, address_of
 from otelk8s.model.sources import Source
+from otelk8s.model.telemetry import Telemetry, log
 from otelk8s.receivers.budget import Budget
 from otelk8s.receivers.context import Context
 from otelk8s.receivers.forward import ForwardServer
@@ -61,26 +61,26 @@ class Gateway:
     def __init__(self, settings: Settings, targets: Targets) -> None:
         self._settings = settings
         self._targets = targets
-        self._events = events = Events()
-        self._watch = Watch(events, _drawing() if settings.console else None)
+        self._telemetry = telemetry = Telemetry()
+        self._activity = RecentActivity(telemetry, _drawing() if settings.console else None)
         self._jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
         directory = config.state_dir_of(settings) if settings.queue.kind == "disk" else None
         self._dead_letters = DeadLetters(directory, settings.queue.dead_letter_bytes) if directory else None
         set_aside: SetAside = self._dead_letters.add if self._dead_letters else lambda *_: True
-        self._outbox = Outbox(Store(directory, events), targets, set_aside, events, _LINGER_SECONDS)
+        self._outbox = Outbox(Store(directory, telemetry), targets, set_aside, telemetry, _LINGER_SECONDS)
         enricher = self._enricher()
-        self._processor = Processor(settings, enricher, self._outbox, self._watch)
-        self._intake = Intake(settings.queue, self._processor, self._outbox, events)
+        self._processor = Processor(settings, enricher, self._outbox, self._activity)
+        self._intake = Intake(settings.queue, self._processor, self._outbox, telemetry)
         self._kafka: KafkaLane | None = None
         if settings.receivers.kafka:
             from otelk8s.gateway import kafka_lane
 
-            outbox = Outbox(Store(None, events), targets, set_aside, events)
-            self._kafka = kafka_lane.KafkaLane(settings, settings.receivers.kafka, enricher, outbox, self._watch)
+            outbox = Outbox(Store(None, telemetry), targets, set_aside, telemetry)
+            self._kafka = kafka_lane.KafkaLane(settings, settings.receivers.kafka, enricher, outbox, self._activity)
             self._jobs.append(self._kafka.run)
         self._outboxes = [self._outbox, *([self._kafka.outbox] if self._kafka else [])]
         self._health = Health(
-            self._watch, self._outboxes, queue_limit(settings.queue), self._dead_letters, self._held_lines, {}
+            self._activity, self._outboxes, queue_limit(settings.queue), self._dead_letters, self._held_lines, {}
         )
         self._admin = AdminServer(
             self._health, trace_link(settings.admin.jaeger_url, settings.admin.grafana_url), settings.limits
@@ -93,19 +93,19 @@ class Gateway:
         if self._settings.kubernetes.enabled:
             from otelk8s.enrich.kubernetes import KubernetesDirectory
 
-            directory = KubernetesDirectory(self._settings.kubernetes, self._events)
+            directory = KubernetesDirectory(self._settings.kubernetes, self._telemetry)
             self._jobs.append(directory.run)
         return Enricher(config.defaults_of(self._settings, for_files=False), directory)
 
     def _held_lines(self) -> int:
         processors = [self._processor, *(self._kafka.processors if self._kafka else ())]
-        return sum(len(processor.assembler.held_lines()) for processor in processors)
+        return sum(len(list(processor.held.held_origins())) for processor in processors)
 
     def _listeners(self) -> dict[str, tuple[Listener, tuple[str, int]]]:
         settings, receivers = self._settings, self._settings.receivers
         returned = tuple(each.tag_prefix for each in settings.exporters.values() if each.protocol == "forward")
         budget = Budget(settings.limits.in_flight_bytes)
-        context = Context(self._intake.submit, self._events, settings.limits, budget, receivers.line_keys, returned)
+        context = Context(self._intake.submit, self._telemetry, settings.limits, budget, receivers.line_keys, returned)
         listeners: dict[str, tuple[Listener, tuple[str, int]]] = {}
         if address := address_of(receivers.forward.listen):
             listeners["forward"] = ForwardServer(receivers.forward, context), address
@@ -125,7 +125,7 @@ class Gateway:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stopping.set)
         loop.set_exception_handler(
-            lambda _, context: self._events.warn(("loop",), f"{context['message']}: {context.get('exception')!r}")
+            lambda _, context: self._telemetry.warn(("loop",), f"{context['message']}: {context.get('exception')!r}")
         )
         started: list[Listener] = []
         tasks = [asyncio.create_task(job()) for job in (self._intake.run, *self._jobs)]
@@ -162,7 +162,7 @@ class Gateway:
             message = (
                 f"{store.items[exporter, kind]} {kind} items stay queued until an exporter named {exporter} takes them"
             )
-            self._events.warn(("orphans", exporter, kind), message)
+            self._telemetry.warn(("orphans", exporter, kind), message)
 
     async def _stop(self, listeners: list[Listener], tasks: list[asyncio.Task[None]]) -> None:
         seconds = self._settings.shutdown_seconds if self._admin.ready else 0
@@ -197,7 +197,7 @@ class Gateway:
                 await asyncio.sleep(int(interval) / 1000 if interval.isdigit() else 60)
                 with contextlib.suppress(OSError):
                     if (outcome := await transport.send(self._admin.metrics.otlp_request())).kind != "sent":
-                        self._events.warn(("metrics",), f"exporter {name} did not take the metrics ({outcome.kind})")
+                        self._telemetry.warn(("metrics",), f"exporter {name} did not take the metrics ({outcome.kind})")
         finally:
             await transport.close()
 

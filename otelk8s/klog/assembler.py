@@ -6,28 +6,26 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
-from otelk8s.klog.clock import Calendar, Clock, Dated, first_block_date
+from otelk8s.klog.clock import Calendar, Clock, first_block_date
 from otelk8s.klog.fast import FastReader
 from otelk8s.klog.fragments import SETTLE_SECONDS, Fragments
 from otelk8s.klog.lines import Line, SourceState, Tally
 from otelk8s.klog.reader import LineReader
 from otelk8s.klog.records import RecordMaker
-from otelk8s.klog.redact import Redactor
-from otelk8s.klog.unwrap import Unwrapper
 from otelk8s.model.limits import Limits
-from otelk8s.model.records import Record, Run
+from otelk8s.model.records import Origin, PrintedDate, Record, Run
 from otelk8s.model.sources import Source
+from otelk8s.wrappings.unwrap import Unwrapper
 
 RESTART_GRACE = 2.0  # for senders to connect again
 _STATE = msgspec.msgpack.Decoder(SourceState)
 
 
-class Reading(msgspec.Struct, frozen=True):
+class ReadOptions(msgspec.Struct, frozen=True):
     """How to read."""
 
     calendar: Calendar = msgspec.field(default_factory=Calendar)
     limits: Limits = msgspec.field(default_factory=Limits)
-    redact: tuple[str, ...] = ()
     hold_seconds: float = 90
     ordered: bool = False  # each run of a source follows the one before, as in a file
     skip_info: bool = False  # INFO records that are no block may be counted and not made
@@ -37,12 +35,12 @@ class Reading(msgspec.Struct, frozen=True):
 class Assembler:
     """`now` is in seconds on any clock that runs only while input is accepted. `wall` is the instant."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadOptions) -> None:
         self.tally = tally = Tally()
-        self.look_ahead: Dated | None = None
+        self._date_hint: PrintedDate | None = None
         self._reading = reading
         limits, hold = reading.limits, reading.hold_seconds
-        self._maker = RecordMaker(reading.calendar, limits, Redactor(reading.redact) if reading.redact else None, tally)
+        self._maker = RecordMaker(reading.calendar, limits, tally)
         self._fragments = Fragments(self._maker, limits, tally, hold, ordered=reading.ordered)
         self._reader = LineReader(self._maker, self._fragments, limits, tally, hold)
         self._unwrapper = Unwrapper(self, tally, limits.line_length)
@@ -60,7 +58,7 @@ class Assembler:
             return []
         if now != self._now:
             self._unwrapper.splits_left = self._reading.limits.message_records
-        self._now, self._maker.wall = now, wall
+        self._now, self._maker.wall, self._date_hint = now, wall, run.date_hint
         self._run += 1
         self._joined = "".join(run.texts)
         if "\n" in self._joined:
@@ -71,7 +69,7 @@ class Assembler:
             self._unwrapper.feed(Line(run.texts[index], run.stamps[index], run.origins[index]), run.source)
             return self._unwrapper.is_bare(run.source)
 
-        if self._reading.fast and not self._reading.redact and self._unwrapper.is_bare(run.source):
+        if self._reading.fast and self._unwrapper.is_bare(run.source):
             state, skip_info = self._state_of(run.source), self._reading.skip_info
             fast = FastReader(state, run, now, self._maker, self.tally, skip_info, slowly, self._reader.finish)
             fast.read(self._joined, self._reading.limits)
@@ -105,7 +103,7 @@ class Assembler:
         if state.run != self._run:
             state.run = self._run
             state.clock.known = "?"
-            if not state.clock.dated and (dated := first_block_date(self._joined) or self.look_ahead):
+            if not state.clock.dated and (dated := first_block_date(self._joined) or self._date_hint):
                 state.clock.learn(dated.day, dated.offset)
             if not self._reading.ordered:
                 self._reader.open_chunk(state, self._now)
@@ -182,8 +180,8 @@ class Assembler:
     def holds(self) -> bool:
         return bool(self._holding)
 
-    def held_lines(self) -> list[Line]:
-        return [line for state in self._holding.values() for line in state.held_lines()]
+    def held_origins(self) -> list[Origin | None]:
+        return [line.origin for state in self._holding.values() for line in state.held_lines()]
 
     def shed(self) -> list[Record]:
         """Past the limit on held bytes, the sources that hold most give up what they have."""

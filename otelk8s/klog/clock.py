@@ -6,6 +6,7 @@ from datetime import UTC, tzinfo
 import msgspec
 
 from otelk8s.model.memo import Memo
+from otelk8s.model.records import PrintedDate
 from otelk8s.model.timestamps import DAY, HOUR, MICROSECOND, MINUTE, SECOND, midnight, to_datetime, zone_offset
 
 _MONTHS = {name: number for number, name in enumerate("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(), 1)}
@@ -43,19 +44,12 @@ class Calendar(msgspec.Struct, frozen=True):
     year: int | None = None
 
 
-class Dated(msgspec.Struct, frozen=True):
-    """The day that a block printed, and its zone in the old dialect."""
-
-    day: int
-    offset: int | None
-
-
-def first_block_date(text: str) -> Dated | None:
+def first_block_date(text: str) -> PrintedDate | None:
     position = text.find("(total time: ")
     while position >= 0:
         match = _BLOCK_DATE.search(text, max(0, position - 100), position)
         if match and (day := DAYS[match[1] or match[2]]):
-            return Dated(day, zone_offset(match[3]) if match[3] else None)
+            return PrintedDate(day, zone_offset(match[3]) if match[3] else None)
         position = text.find("(total time: ", position + 1)
     return None
 

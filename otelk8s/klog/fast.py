@@ -10,7 +10,6 @@ from otelk8s.klog.clock import Clock, nanoseconds
 from otelk8s.klog.columns import AHEAD
 from otelk8s.klog.fast_blocks import Usual, read_usual_blocks
 from otelk8s.klog.fast_values import read_structured_like_last
-from otelk8s.klog.flattened import may_be_flattened, split_flattened
 from otelk8s.klog.fragments import remember
 from otelk8s.klog.lines import Draft, SourceState, Tally
 from otelk8s.klog.records import RecordMaker
@@ -18,6 +17,7 @@ from otelk8s.klog.rows import Row, cut_into_rows, without_odd_lines
 from otelk8s.model.limits import Limits
 from otelk8s.model.records import Record, Run
 from otelk8s.model.timestamps import MINUTE, SECOND
+from otelk8s.wrappings.flattened import may_be_flattened, split_flattened
 
 _SECONDS = slice(12, 21)  # of a line with a header
 

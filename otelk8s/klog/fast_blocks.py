@@ -2,22 +2,36 @@
 
 from collections.abc import Sequence
 
-from otelk8s.klog.alike_blocks import AlikeBlocks, is_odd
 from otelk8s.klog.blocks import TRUNCATION
 from otelk8s.klog.clock import DAYS, MINUTES, nanoseconds
 from otelk8s.klog.columns import with_digits
 from otelk8s.klog.fields import read_fields
-from otelk8s.klog.templates import ENDED, FIRST_LINE, NEXT_LINE, STARTED, TOOK, Templates, duration_of
 from otelk8s.model.limits import Limits
 from otelk8s.model.memo import Memo
 from otelk8s.model.records import Block, Step, Trace
-from otelk8s.model.timestamps import MILLISECOND, SECOND
+from otelk8s.model.timestamps import MILLISECOND, MINUTE, SECOND
+
+FIRST_LINE, NEXT_LINE = r"Trace\[(?P<number>[1-9]#{0,17}+)\]: ", r"\nTrace\[(?P=number)\]: "
+# What follows the fields. Groups: day, minute, seconds; and milliseconds, minute, seconds.
+STARTED = r" \((##-...-####) (?!2[4-9])([012]#:[0-5]#):(##\.###)\) \(total time: #{1,8}+ms\):"
+TOOK = r" (-?[1-9]#{0,8}+|0)ms \((##:##):(##\.###)\)"
+# Groups: the arguments of `duration_of`.
+ENDED = r"\[(?P<m>#{1,2}+m|)(?P<s>#{1,3}+\.#{1,9}+)(?P<u>m?)s\] \[(?P=m)(?P=s)(?P=u)s\] END(?!.)"
+
+
+def duration_of(whole_minutes: str, rest: str, in_milliseconds: str) -> int:
+    part = round(float(rest) * (MILLISECOND if in_milliseconds else SECOND))
+    return int(whole_minutes[:-1]) * MINUTE + part if whole_minutes else part
+
+
+def is_odd(text: str) -> bool:
+    return "]" in text or "\n" in text or "(total time:" in text
+
 
 _NAMED = r'"([^"\\\]\n]*+)"(.*)'
 _BLOCK = with_digits(rf'{FIRST_LINE}{_NAMED}{STARTED}((?:{NEXT_LINE} *+(?:-|\[").*+)*+){NEXT_LINE}{ENDED}')
 _ITEM = with_digits(rf"\n[^ ]*+ ++(?:---|(\[)){_NAMED}{TOOK}(\]*+)(?!.)")
 _MILLISECONDS = Memo[str, int](lambda text: int(text) * MILLISECOND)
-_TEMPLATES = Templates()
 
 # A block, its own part of the message, and the lines in that.
 Usual = tuple[Block, str, int]
@@ -25,20 +39,7 @@ Usual = tuple[Block, str, int]
 
 def read_usual_blocks(messages: Sequence[str], offset: int, limits: Limits) -> list[Usual | None]:
     """For each message, the block that it starts with, if that is in the zone of `offset`."""
-    found: dict[int, Usual] = {}
-    for template, places, matches in _TEMPLATES.sort(messages, lambda text: _block_of(text, offset, limits)):
-        if template.lines < limits.record_lines and template.depth <= limits.block_depth:
-            alike = AlikeBlocks(template, matches, offset)
-            for place, block, match in zip(places, alike.blocks, matches, strict=True):
-                found[place] = block, match[0], template.lines
-            for row in alike.unusual:
-                del found[places[row]]
-    return [found.get(place) or _read_one(message, offset, limits) for place, message in enumerate(messages)]
-
-
-def _block_of(message: str, offset: int, limits: Limits) -> Block | None:
-    usual = _read_one(message, offset, limits)
-    return usual[0] if usual else None
+    return [_read_one(message, offset, limits) for message in messages]
 
 
 def _read_one(message: str, offset: int, limits: Limits) -> Usual | None:

@@ -83,8 +83,6 @@ class Fragments:
         lines = [line for piece in pieces for line in piece.lines]
         record = self._maker.from_lines(state, lines, 0)
         bodies = [_body(piece) for piece in pieces if piece.kind != "text"]
-        if redactor := self._maker.redactor:
-            bodies = [redactor.text(f"Trace[0]: {body}").removeprefix("Trace[0]: ") for body in bodies]
         stamp = lines[0].stamp
         went_out = state.released.get(number)
         if went_out is not None and (

@@ -4,14 +4,14 @@ import re
 
 from msgspec.structs import replace
 
-from otelk8s.klog import prefixes
 from otelk8s.klog.fragments import SETTLE_SECONDS, Fragments
 from otelk8s.klog.lines import Draft, Line, Parsed, Piece, SourceState, Tally
 from otelk8s.klog.records import RecordMaker
 from otelk8s.klog.syntax import END, HEADER, MARK, PIECE, ends_an_item, is_finished
-from otelk8s.klog.unwrap import without_colour
 from otelk8s.model.limits import Limits
 from otelk8s.model.timestamps import DAY, SECOND
+from otelk8s.wrappings import prefixes
+from otelk8s.wrappings.unwrap import without_colour
 
 _PANIC = re.compile(r"panic: |fatal error: |SIG[A-Z]+: ")
 _LONGEST_UNPLACED = 500

@@ -9,12 +9,10 @@ from otelk8s.klog.blocks import clock_change, read_block
 from otelk8s.klog.clock import Calendar
 from otelk8s.klog.grammar import Unparsable, read_head
 from otelk8s.klog.lines import Line, SourceState, Tally
-from otelk8s.klog.redact import Redactor
 from otelk8s.klog.syntax import HEADER
 from otelk8s.klog.values import read_structured
 from otelk8s.model.limits import Limits
-from otelk8s.model.records import Block, Origin, Record
-from otelk8s.model.sources import pack_attributes, unpack_attributes
+from otelk8s.model.records import Block, Record
 from otelk8s.model.timestamps import DAY, SECOND
 
 _VERSION = re.compile(r'Version: (v\d\S{0,60})$|"Starting [\w -]+" version="(v\d[^"]{0,60})"')
@@ -31,9 +29,8 @@ def _without_blank_tail(text: str) -> str:
 class RecordMaker:
     """Appends to `out`. Both the line-by-line reader and the fast path end here."""
 
-    def __init__(self, calendar: Calendar, limits: Limits, redactor: Redactor | None, tally: Tally) -> None:
+    def __init__(self, calendar: Calendar, limits: Limits, tally: Tally) -> None:
         self.calendar = calendar
-        self.redactor = redactor
         self.wall = 0
         self.out: list[Record] = []
         self._limits = limits
@@ -46,8 +43,6 @@ class RecordMaker:
             text = _without_blank_tail(text)
         parsed, origin = first.parsed, first.origin
         attributes = parsed.attributes if parsed else None
-        if self.redactor:
-            text, attributes, origin = self.redactor.text(text), self.redactor.value(attributes), self._redact(origin)
         if header := HEADER.match(text):
             record = Record(state.source, time, header[1], header[3], header[4], text, origin)
             if record.message.startswith('"'):
@@ -59,8 +54,7 @@ class RecordMaker:
         else:
             record = Record(state.source, time, "", "", text, text, origin)
         if first.unknown:
-            prefix = self.redactor.text(first.unknown) if self.redactor else first.unknown
-            record.attributes = (record.attributes or {}) | {"klog.prefix": prefix}
+            record.attributes = (record.attributes or {}) | {"klog.prefix": first.unknown}
         if len(lines) > 1:
             record.joined = [line.origin for line in lines]
             self._tally.joined += len(lines) - 1
@@ -68,14 +62,6 @@ class RecordMaker:
         if header or (parsed and parsed.is_klog):
             self._learn_version(state, header[4] if header else text, time)
         return record
-
-    def _redact(self, origin: Origin | None) -> Origin | None:
-        if not (origin and self.redactor and (origin.attributes or origin.body)):
-            return origin
-        attributes, body = (
-            self.redactor.value(unpack_attributes(packed)) for packed in (origin.attributes, origin.body)
-        )
-        return replace(origin, attributes=pack_attributes(attributes), body=pack_attributes(body))
 
     def _learn_version(self, state: SourceState, message: str, time: int) -> None:
         """The line comes a moment after the start, so it holds for the few records before it too."""

@@ -35,6 +35,13 @@ class Stamps(Protocol):
     def __getitem__(self, index: int, /) -> int: ...
 
 
+class PrintedDate(msgspec.Struct, frozen=True):
+    """A date with its year, which a klog header lacks. A block prints one, in the old dialect with its zone."""
+
+    day: int  # the wall-clock midnight
+    offset: int | None
+
+
 class Run(msgspec.Struct):
     """The lines that one chunk holds for one source, in their order."""
 
@@ -42,6 +49,7 @@ class Run(msgspec.Struct):
     texts: list[str]
     stamps: Stamps
     origins: Sequence[Origin | None]
+    date_hint: PrintedDate | None = None  # found elsewhere in the same file
 
 
 class Chunk(msgspec.Struct):
@@ -95,7 +103,6 @@ class Block(msgspec.Struct, gc=False):
     identity: str
     root: Trace
     complete: bool
-    template: int = 0  # blocks that share one, other than 0, have the same names, keys and nesting
     cause: str = "unknown"
     cause_detail: str = ""
     cause_duration: int = 0

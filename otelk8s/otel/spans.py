@@ -1,14 +1,10 @@
 """Blocks as encoded `Span` fields of a `ScopeSpans`."""
 
-from collections.abc import Sequence
-from itertools import chain
-
 from otelk8s.model.records import Block, Trace, error_of
 from otelk8s.model.timestamps import MILLISECOND
 from otelk8s.otel import span_parts as parts
 from otelk8s.otel import wire
 from otelk8s.otel.ids import child_id
-from otelk8s.otel.span_columns import encode_alike
 from otelk8s.otel.span_parts import FIELDS, UNIQUE_HEADS
 
 
@@ -21,18 +17,11 @@ class SpanEncoder:
 
     def encode(self, blocks: list[Block]) -> list[bytes]:
         """One item for each span, a parent before its children."""
-        spans: list[Sequence[bytes]] = [()] * len(blocks)
-        by_template: dict[int, list[int]] = {}
-        for place, block in enumerate(blocks):
-            if block.template and not self._steps_as_spans:
-                by_template.setdefault(block.template, []).append(place)
-            else:
-                opening = parts.of_root(block, self._shift)
-                spans[place] = self._spans(block.root, True, block.trace_id, block.span_id, opening)
-        for places in by_template.values():
-            for place, own in zip(places, encode_alike([blocks[at] for at in places], self._shift), strict=True):
-                spans[place] = own
-        return list(chain.from_iterable(spans))
+        return [
+            span
+            for block in blocks
+            for span in self._spans(block.root, True, block.trace_id, block.span_id, parts.of_root(block, self._shift))
+        ]
 
     def _spans(self, trace: Trace, is_root: bool, trace_id: bytes, span_id: bytes, opening: bytes) -> list[bytes]:
         own = [opening, parts.placing(trace, trace_id, span_id), parts.heading(trace, is_root)]

@@ -5,10 +5,10 @@ import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from otelk8s.model.events import Events
 from otelk8s.model.limits import Limits, Refused
 from otelk8s.model.records import Chunk
 from otelk8s.model.settings import ServerTls, UsageError
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.budget import Budget
 
 # Takes a receiver's name, chunks, and the seconds to wait for room. Returns once they are stored, or raises Busy.
@@ -22,7 +22,7 @@ RETRY_SECONDS = 5
 @dataclass(frozen=True)
 class Context:
     submit: Submit
-    events: Events
+    telemetry: Telemetry
     limits: Limits
     budget: Budget
     line_keys: tuple[str, ...]

@@ -123,9 +123,9 @@ class _Connection(asyncio.BufferedProtocol):
             while frames := await self._frames(context.limits.idle_seconds):
                 await self._take(frames)
         except Refused as refusal:
-            context.events.refused(_NAME, self._peer, refusal)
+            context.telemetry.refused(_NAME, self._peer, refusal)
         except Busy as why:
-            context.events.pushed_back(_NAME, self._peer, why)  # closing is how Forward says "not now"
+            context.telemetry.pushed_back(_NAME, self._peer, why)  # closing is how Forward says "not now"
         finally:
             context.budget.release(self._holding)
             self._framer = Framer(0)
@@ -239,7 +239,7 @@ class _Connection(asyncio.BufferedProtocol):
         acks = [message.chunk for message in messages if message.chunk is not None]
         logs = _merged([message for message in messages if message.is_logs])
         if skipped := sum(not message.is_logs for message in messages):
-            context.events.counts["refused", _NAME, "not_logs"] += skipped
+            context.telemetry.counts["refused", _NAME, "not_logs"] += skipped
         chunks = [read_chunk(message, context.line_keys, context.returned_prefixes) for message in logs]
         if chunks:
             # A sender that asks for no ack will not send again, so it is made to wait instead.

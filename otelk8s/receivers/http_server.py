@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from otelk8s.model.events import Events
 from otelk8s.model.limits import Limits, Refused
+from otelk8s.model.telemetry import Telemetry
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -19,12 +19,12 @@ _SILENT = logging.Logger("otelk8s.http", logging.CRITICAL)
 
 class HttpServer:
     def __init__(
-        self, name: str, handler: Handler, limits: Limits, events: Events, tls: ssl.SSLContext | None = None
+        self, name: str, handler: Handler, limits: Limits, telemetry: Telemetry, tls: ssl.SSLContext | None = None
     ) -> None:
         self._name = name
         self._handler = handler
         self._limits = limits
-        self._events = events
+        self._telemetry = telemetry
         self._tls = tls
         self._server = web.Server(
             self._handle, access_log=None, auto_decompress=False, logger=_SILENT, lingering_time=1
@@ -46,7 +46,7 @@ class HttpServer:
     def _connect(self) -> asyncio.BaseProtocol:
         if len(self._server.connections) >= self._limits.connections:
             return _TurnedAway(
-                lambda peer: self._events.refused(
+                lambda peer: self._telemetry.refused(
                     self._name, peer, Refused.past("connections", self._limits.connections)
                 )
             )
@@ -61,7 +61,7 @@ class HttpServer:
         except ConnectionError:
             raise
         except Exception as error:
-            self._events.warn(("bug", self._name), f"{self._name}: a request failed with {error!r}")
+            self._telemetry.warn(("bug", self._name), f"{self._name}: a request failed with {error!r}")
             raise
 
     async def _sweep(self) -> None:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from otelk8s.model.events import Events
 from otelk8s.model.settings import KafkaReceiver, UsageError
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.kafka_messages import Message
 
 Partition = tuple[str, int]
@@ -47,8 +47,8 @@ def client_options(settings: KafkaReceiver) -> dict[str, Any]:
 
 
 class GroupMember:
-    def __init__(self, settings: KafkaReceiver, events: Events) -> None:
-        self._events = events
+    def __init__(self, settings: KafkaReceiver, telemetry: Telemetry) -> None:
+        self._telemetry = telemetry
         self._thread = ThreadPoolExecutor(1)
         self._revoked: set[Partition] = set()
         self._errors: list[str] = []
@@ -76,10 +76,10 @@ class GroupMember:
         """New messages, and the partitions that were taken away before them. Paused, it only stays in the group."""
         messages, revoked, errors = await self._call(lambda: self._poll(paused))
         if errors:
-            self._events.problems["Kafka"] = errors[0]
-            self._events.warn(("kafka",), f"Kafka: {errors[0]}")
+            self._telemetry.problems["Kafka"] = errors[0]
+            self._telemetry.warn(("kafka",), f"Kafka: {errors[0]}")
         elif messages:
-            self._events.problems.pop("Kafka", None)
+            self._telemetry.problems.pop("Kafka", None)
         return messages, revoked
 
     def _poll(self, paused: bool) -> tuple[dict[Partition, list[Message]], set[Partition], list[str]]:

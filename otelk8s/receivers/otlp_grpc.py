@@ -76,10 +76,10 @@ class OtlpGrpcServer:
         try:
             await self._take(call, peer)
         except Refused as refusal:
-            self._context.events.refused(_NAME, peer, refusal)
+            self._context.telemetry.refused(_NAME, peer, refusal)
             await call.abort(_CODES.get(refusal.reason, grpc.StatusCode.INVALID_ARGUMENT), f"refused: {refusal}")
         except Busy as why:
-            self._context.events.pushed_back(_NAME, peer, why)
+            self._context.telemetry.pushed_back(_NAME, peer, why)
             status = Status(code=code_pb2.UNAVAILABLE, message=str(why))
             status.details.add().Pack(RetryInfo(retry_delay={"seconds": RETRY_SECONDS}))
             await call.abort(

@@ -33,7 +33,7 @@ _STATUSES = {
 
 class OtlpHttpServer(HttpServer):
     def __init__(self, settings: HttpReceiver, context: Context) -> None:
-        super().__init__(_NAME, self._export, context.limits, context.events, server_context(settings.tls, _NAME))
+        super().__init__(_NAME, self._export, context.limits, context.telemetry, server_context(settings.tls, _NAME))
         self._token = settings.bearer_token
         self._context = context
 
@@ -42,12 +42,12 @@ class OtlpHttpServer(HttpServer):
         try:
             await self._take(request, peer)
         except Refused as refusal:
-            self._context.events.refused(_NAME, peer, refusal)
+            self._context.telemetry.refused(_NAME, peer, refusal)
             return _failure(
                 request, _STATUSES.get(refusal.reason, 400), code_pb2.INVALID_ARGUMENT, f"refused: {refusal}"
             )
         except Busy as why:
-            self._context.events.pushed_back(_NAME, peer, why)
+            self._context.telemetry.pushed_back(_NAME, peer, why)
             return _failure(request, 503, code_pb2.UNAVAILABLE, str(why))
         return web.json_response({}) if request.content_type == _JSON else web.Response(content_type=_PROTOBUF)
 

@@ -10,12 +10,13 @@ from otelk8s.analysis.findings import Activity, Findings, Repeated, why_no_block
 from otelk8s.analysis.incidents import Incident, find_incidents
 from otelk8s.analysis.requests import Request, join_requests, node_of
 from otelk8s.analysis.steps import label_of
+from otelk8s.model.causes import CAUSES
 from otelk8s.model.text import counted, duration
 from otelk8s.model.timestamps import MILLISECOND, MINUTE, rfc3339
-from otelk8s.report.wording import CAUSES, CAVEAT
 
 Json = dict[str, Any]
 SCHEMA_VERSION = 1
+CAVEAT = "The log holds only the slow requests (over 500 ms), and none of their time in authentication or queues."
 
 _TOP = 10
 _MOST_DETAILS = 10

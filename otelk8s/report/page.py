@@ -11,11 +11,11 @@ import jinja2
 import msgspec
 
 from otelk8s.analysis.requests import Request, node_of
+from otelk8s.model.causes import CAUSES
 from otelk8s.model.text import counted, duration, printable
 from otelk8s.model.timestamps import MILLISECOND, rfc3339
-from otelk8s.report.facts import Facts
+from otelk8s.report.facts import CAVEAT, Facts
 from otelk8s.report.waterfall import rows_of
-from otelk8s.report.wording import CAUSES, CAVEAT
 
 _BUNDLE = 500  # requests whose details are unpacked together, when one of them is opened
 _MOST_INCIDENTS = 300
@@ -24,6 +24,13 @@ _MOST_ROWS = 500
 
 def _asset(name: str) -> str:
     return (files("otelk8s.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _cause_colours() -> str:
+    return "".join(
+        f':root {{ --{name}: {cause.colour} }} [data-cause="{name}"] {{ --cause: {cause.colour} }}\n'
+        for name, cause in CAUSES.items()
+    )
 
 
 def _packed(value: Any) -> str:
@@ -95,7 +102,7 @@ def render_page(facts: Facts, link: str, health: dict[str, Any] | None = None) -
         causes=[cause for cause in CAUSES if cause in present],
         caveat=CAVEAT,
         health=health,
-        style=_asset("page.css"),
+        style=_asset("page.css") + _cause_colours(),
         script=script,
         script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
         overview=_packed(overview | {"requests": [_summary(request) for request in requests]}),

@@ -7,20 +7,16 @@ from rich.console import Console
 from rich.text import Text
 
 from otelk8s.analysis.requests import Request
+from otelk8s.model.causes import CAUSES
 from otelk8s.model.text import counted, duration, printable
 from otelk8s.model.timestamps import MILLISECOND, rfc3339
-from otelk8s.report.facts import Facts, Json
+from otelk8s.report.facts import CAVEAT, Facts, Json
 from otelk8s.report.waterfall import Row, rows_of
-from otelk8s.report.wording import CAVEAT
 
 _WIDTH = 80
 _BAR = 28
 _MOST_INCIDENTS = 12
 _MOST_ROWS = 40
-_COLOURS = {
-    "etcd": "yellow", "webhook": "magenta", "cache": "green", "kms": "red", "client": "cyan",
-    "serialization": "blue", "response": "bright_blue", "restart": "red",
-}  # fmt: skip
 
 
 def _fit(text: str, width: int) -> str:
@@ -90,7 +86,7 @@ class Terminal:
             self._line()
             title = (
                 _fit(f"{incident['title']}, {length}", self._width - 21),
-                f"bold {_COLOURS.get(incident['cause'], '')}",
+                f"bold {CAUSES[incident['cause']].colour}",
             )
             self._line((_moment(incident["start"]), "bold"), "  ", title)
             for label, text in self._incident_lines(incident):
@@ -126,7 +122,7 @@ class Terminal:
             yield "where", ", ".join(filter(None, (incident["cluster"], nodes)))
 
     def request(self, request: Request) -> None:
-        colour = _COLOURS.get(request.cause, "default")
+        colour = CAUSES[request.cause].colour
         self._line()
         cause = f"cause: {request.cause}" + ("" if request.complete else ", incomplete")
         self._line((_moment(rfc3339(request.start)), "bold"), "  ", (_fit(cause, self._width - 21), f"bold {colour}"))

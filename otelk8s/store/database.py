@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from otelk8s.model.events import Events
+from otelk8s.model.telemetry import Telemetry
 
 FORMAT = 1
 _APPLICATION_ID = 0x6F6B3873  # "ok8s"
@@ -54,7 +54,7 @@ def lock(directory: Path) -> IO[bytes]:
     return file
 
 
-def store_path(directory: Path, events: Events) -> Path:
+def store_path(directory: Path, telemetry: Telemetry) -> Path:
     """The header is read as bytes, since opening a newer store could change it."""
     path = directory / "queue.db"
     header = b""
@@ -64,7 +64,7 @@ def store_path(directory: Path, events: Events) -> Path:
     if not (header.startswith(b"SQLite format 3\0") and version > FORMAT):
         return path
     beside = directory / f"queue.v{FORMAT}.db"
-    events.store_trouble(
+    telemetry.store_trouble(
         "newer", f"{path} has the newer format {version}: it is left untouched, and {beside.name} is used"
     )
     return beside
@@ -110,7 +110,7 @@ def is_damage(error: Exception) -> bool:
     )
 
 
-def salvage(path: Path, why: Exception, events: Events) -> sqlite3.Connection:
+def salvage(path: Path, why: Exception, telemetry: Telemetry) -> sqlite3.Connection:
     """Set a damaged store aside, and start a new one with every row that can still be read."""
     aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
     path.rename(aside)
@@ -130,7 +130,7 @@ def salvage(path: Path, why: Exception, events: Events) -> sqlite3.Connection:
             fresh.execute("COMMIT")
             saved = fresh.execute("SELECT count(*) FROM batches").fetchone()[0]
     fresh.rollback()
-    events.store_trouble(
+    telemetry.store_trouble(
         "damaged", f"the store was damaged ({why}): it is set aside as {aside}, and {saved} batches were salvaged"
     )
     return fresh

@@ -10,8 +10,8 @@ from pathlib import Path
 from zlib import crc32
 
 from otelk8s.model.batches import Batch, Queued, Signal
-from otelk8s.model.events import Events
 from otelk8s.model.limits import MIB, Busy
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.store import database
 
 Lane = tuple[str, str]  # exporter and signal
@@ -26,13 +26,13 @@ _LARGEST_EMPTY_FILE = 64 * MIB
 class Store:
     """With no directory it lives in memory."""
 
-    def __init__(self, directory: Path | None, events: Events) -> None:
+    def __init__(self, directory: Path | None, telemetry: Telemetry) -> None:
         self.items: Counter[Lane] = Counter()
         self.bytes: Counter[Lane] = Counter()
         self.on_removal: Callable[[], None] = lambda: None
-        self._events = events
+        self._telemetry = telemetry
         self._lock = database.lock(directory) if directory else None
-        self._path = database.store_path(directory, events) if directory else None
+        self._path = database.store_path(directory, telemetry) if directory else None
         self._taken: set[int] = set()
         self._next_id = 1
         self._pruned = 0.0
@@ -42,7 +42,7 @@ class Store:
             except (sqlite3.Error, UnicodeDecodeError) as error:
                 if not (self._path and database.is_damage(error)):
                     raise
-                self._db = database.salvage(self._path, error, events)
+                self._db = database.salvage(self._path, error, telemetry)
         except (sqlite3.Error, OSError) as error:
             raise database.StoreError(f"cannot open the store in {directory}: {error}") from None
         self._count()
@@ -75,7 +75,7 @@ class Store:
             if self._path and database.is_damage(error):
                 self._db.close()
                 with contextlib.suppress(sqlite3.Error, OSError):
-                    self._db = database.salvage(self._path, error, self._events)
+                    self._db = database.salvage(self._path, error, self._telemetry)
                     self._count()
             raise Busy(f"the store cannot be used now: {error}") from None
 
@@ -145,7 +145,7 @@ class Store:
                 break
             self.replace(exporter, [row_id for row_id, _ in damaged], [])
             lost = sum(items for _, items in damaged)
-            self._events.dropped(
+            self._telemetry.dropped(
                 exporter, signal, "damaged", lost, f"{lost} {signal} items in the store were damaged on disk"
             )
         self._taken.update(row.id for row in rows)
@@ -199,7 +199,7 @@ class Store:
                 if row is None:
                     break
                 self.replace(row[1], [row[0]], [])
-                self._events.dropped(
+                self._telemetry.dropped(
                     row[1], signal, "queue_full", row[2], "the queue is full, so its oldest data is dropped"
                 )
 

@@ -3,17 +3,15 @@
 import random
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
-
 from otelk8s.enrich.resources import Defaults, Enricher
-from otelk8s.klog.assembler import Assembler, Reading
+from otelk8s.files.runs import read_runs
+from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.klog.clock import Calendar
-from otelk8s.klog.files import FileReader
-from otelk8s.model.limits import Limits
 from otelk8s.model.records import Run
+from otelk8s.model.settings import Settings
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import HOUR
-from otelk8s.pipeline import Pipeline, Shaping
+from otelk8s.pipeline import Pipeline, PipelineOptions
 from tests.support import logs
 from tests.support.otlp import Output
 
@@ -30,26 +28,44 @@ def instant(text):
 NOW = instant("2026-02-10T12:00:00")
 
 
-def read(log, *, zone=UTC, year=None, **options):
-    """The records of text, a list of lines, or a list of chunks of bytes, read as a file."""
+def pipeline_of(*, zone=UTC, year=None, from_files=True, skip_info=False, time_shift_ms=None, **settings):
+    """`settings` are keys of the config file."""
+    options = PipelineOptions(Settings(**settings), Calendar(zone, year), from_files, skip_info, time_shift_ms)
+    return Pipeline(options, Enricher(Defaults({}, "kube-apiserver")))
+
+
+def outputs_of(log, pipeline, longest_line=2**21):
+    """What a pipeline makes of text, a list of lines, or a list of chunks of bytes, read as a file."""
     if isinstance(log, list) and not (log and isinstance(log[0], bytes)):
         log = "\n".join(log) + "\n"
     chunks = log if isinstance(log, list) else [log.encode() if isinstance(log, str) else log]
-    assembler = Assembler(Reading(Calendar(zone, year), ordered=True, **options))
-    reader = FileReader(assembler, options.get("limits", Limits()).line_length, lambda: NOW)
-    return [record for batch in reader.read(chunks, SOURCE) for record in batch] + assembler.close()
+    return [*(pipeline.feed_file(run, NOW) for run in read_runs(chunks, SOURCE, longest_line)), *pipeline.close()]
 
 
-def encode(records, **shaping):
-    pipeline = Pipeline(Enricher(Defaults({}, "kube-apiserver")), Shaping(**shaping))
-    output = Output()
-    for batch in pipeline.encode(pipeline.finish(records), ("traces", "logs")):
-        output.add(batch.signal, batch.body)
-    return output
+def read(log, **options):
+    """The finished records of a log that is read as a file."""
+    longest_line = options.get("limits", Settings().limits).line_length
+    return [record for output in outputs_of(log, pipeline_of(**options), longest_line) for record in output.in_order]
+
+
+def encoded(pipeline, outputs):
+    """The spans and logs that a backend would get."""
+    received = Output()
+    for output in outputs:
+        for batch in pipeline.encode(output, ("traces", "logs")):
+            received.add(batch.signal, batch.body)
+    return received
+
+
+def encode(records, **options):
+    """The spans and logs of records that an assembler made."""
+    pipeline = pipeline_of(**options)
+    return encoded(pipeline, [pipeline.finish(records), *pipeline.close()])
 
 
 def convert(log, **options):
-    return encode(read(log, **options))
+    pipeline = pipeline_of(**options)
+    return encoded(pipeline, outputs_of(log, pipeline, options.get("limits", Settings().limits).line_length))
 
 
 def run_of(stamped, source=SOURCE):
@@ -67,7 +83,7 @@ def cut(items, rng, largest):
 
 def assemble(lines, seed, **options):
     """The records and tally of lines that are shipped in random chunks: with no times, late, or from another zone."""
-    assembler = Assembler(Reading(**options))
+    assembler = Assembler(ReadOptions(**options))
     stamped = [(0, line) for line in lines]
     if seed % 3:
         first = next(logs.stamped_lines(0, 1, start=logs.START.replace(minute=59, second=57)))[0]
@@ -79,6 +95,5 @@ def assemble(lines, seed, **options):
 
 
 def comparable(records):
-    """Each source's records in their order, but for which template, if any, read a block."""
-    ordered = sorted(records, key=lambda each: each.source.key)
-    return [replace(each, block=each.block and replace(each.block, template=0)) for each in ordered]
+    """Each source's records in their order."""
+    return sorted(records, key=lambda each: each.source.key)

@@ -5,11 +5,9 @@ from datetime import timedelta
 import pytest
 
 from otelk8s.analysis.findings import Findings
-from otelk8s.enrich.resources import Defaults, Enricher
-from otelk8s.pipeline import Pipeline, Shaping
 from otelk8s.report.facts import Filters, gather
 from tests.support.logs import ETCD_WAIT, START, block, header
-from tests.support.reading import convert, read
+from tests.support.reading import convert, outputs_of, pipeline_of
 
 END = START.replace(second=12)  # blocks of 2 s start at :10
 WEBHOOK = '["Call validating webhook" webhook:policy.example.com {ms}ms ({start})]'
@@ -80,10 +78,9 @@ def at(seconds):
 
 def facts_of(lines, filters=None):
     findings = Findings()
-    for source, records in (
-        Pipeline(Enricher(Defaults({}, "kube-apiserver")), Shaping()).finish(read(lines, year=2025)).items()
-    ):
-        findings.add(source, records)
+    for output in outputs_of(lines, pipeline_of(year=2025)):
+        for source, records in output.records.items():
+            findings.add(source, records)
     return gather(findings, filters or Filters())
 
 

@@ -6,29 +6,18 @@ import pytest
 from google.protobuf.internal.encoder import _VarintBytes
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from otelk8s.gateway.recent import RecentBlocks
-from otelk8s.klog import templates
-from otelk8s.klog.assembler import Assembler, Reading
+from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.klog.fast_values import read_structured_like_last
 from otelk8s.klog.values import read_structured_slowly
 from otelk8s.model.memo import Memo
 from otelk8s.otel import wire
 from tests.support import logs
 from tests.support.damage import damaged_logs
-from tests.support.reading import NOW, SOURCE, assemble, comparable, encode, instant, read, run_of
+from tests.support.reading import NOW, SOURCE, assemble, comparable, instant, read, run_of
 
 
-@pytest.fixture(params=[1, 10**6], ids=["by template", "one by one"])
-def _each_way(request, monkeypatch):
-    monkeypatch.setattr(templates, "FEWEST_ALIKE", request.param)
-
-
-each_way = pytest.mark.usefixtures("_each_way")
-
-
-@each_way
 @given(damaged_logs(), st.integers(0, 99), st.booleans())
 def test_the_fast_reader_equals_the_plain_one(lines, seed, ordered):
     fast, plain = (assemble(lines, seed, ordered=ordered, fast=fast)[0] for fast in (True, False))
@@ -59,14 +48,13 @@ _TRAPS = {
 }
 
 
-@each_way
 @pytest.mark.parametrize("trap", _TRAPS)
 @pytest.mark.parametrize("stamped", [False, True])
 def test_what_only_looks_usual_is_read_plainly(trap, stamped):
     stamp = instant("2025-03-14T09:26:54.300") if stamped else 0
 
     def records(**options):
-        assembler = Assembler(Reading(**options))
+        assembler = Assembler(ReadOptions(**options))
         run = run_of([(stamp, line) for line in _TRAPS[trap]])
         return comparable(assembler.feed(run, 0, NOW) + assembler.close())
 
@@ -74,23 +62,6 @@ def test_what_only_looks_usual_is_read_plainly(trap, stamped):
     assert [each for each in records(skip_info=True) if each.severity != "I"] == [
         each for each in records(fast=False) if each.severity != "I"
     ]
-
-
-@given(damaged_logs(), st.booleans())
-def test_records_are_encoded_together_as_they_are_alone(monkeypatch, lines, steps_as_spans):
-    monkeypatch.setattr(templates, "FEWEST_ALIKE", 1)
-    fast, plain = ([replace(each, source=SOURCE) for each in read(lines, fast=fast)] for fast in (True, False))
-    together = encode(fast, steps_as_spans=steps_as_spans)
-    alone = [encode([each], steps_as_spans=steps_as_spans) for each in plain]
-    assert together.spans == [span for output in alone for span in output.spans]
-    assert together.logs == [log for output in alone for log in output.logs]
-
-
-def test_usual_blocks_are_read_by_template_and_usual_info_is_only_counted():
-    lines = [line for _, line in logs.stamped_lines(1, 500, block_share=0.3)]
-    records = read(lines, skip_info=True)
-    assert len({record.block.template for record in records if record.block} - {0}) == 3
-    assert sum(record.severity == "I" and not (record.block and record.block.template) for record in records) <= 1
 
 
 _PARTS = st.lists(
@@ -107,17 +78,6 @@ def test_pairs_read_like_a_call_sites_last_equal_the_careful_reading(form, first
 @given(st.integers(0, 2**64 - 1) | st.integers(2**28 - 1, 2**35))
 def test_varints_are_protobufs(number):
     assert wire.varint(number) == _VarintBytes(number)
-
-
-def test_templates_are_made_only_for_many_alike_and_stay_few(monkeypatch):
-    def serials(operation, times):
-        (record,) = read(logs.block(1, logs.START, 600, op=operation))
-        return [template.serial for template, _, _ in known.sort([record.message] * times, lambda _: record.block)]
-
-    monkeypatch.setattr(templates, "_MOST_TEMPLATES", 4)
-    known = templates.Templates()
-    assert [serials("Get", times) for times in (7, 8, 8)] == [[], [1], [1]]
-    assert [serials(operation, 8) for operation in ("List", "Patch", "Create", "Get")] == [[2], [3], [4], [5]]
 
 
 def test_a_memo_keeps_no_long_key_or_value():

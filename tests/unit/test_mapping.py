@@ -8,7 +8,7 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValueList
 
 from otelk8s.otel import wire
 from tests.support.logs import AUDIT_ID, LOG, START, UPDATE, block
-from tests.support.reading import convert, encode, instant, read
+from tests.support.reading import convert, instant
 
 
 def test_a_block_is_a_root_span_with_a_child_and_events():
@@ -70,7 +70,7 @@ def test_each_record_is_one_log_and_a_block_links_to_its_span():
 
 
 def test_steps_can_be_spans():
-    spans = {span.name: span for span in encode(read(UPDATE), steps_as_spans=True).spans}
+    spans = {span.name: span for span in convert(UPDATE, steps="spans").spans}
     step, parent = spans["Txn call completed"], spans["GuaranteedUpdate etcd3 secrets"]
     assert (step.parent_id, step.end - step.start) == (parent.span_id, 635_000_000)
     assert len({span.span_id for span in spans.values()}) == 5
@@ -81,13 +81,11 @@ def test_steps_can_be_spans():
 def test_without_a_usable_audit_id_the_trace_id_is_the_blocks_own(audit_id):
     text = "\n".join(UPDATE)
     (root,) = convert(text.replace(AUDIT_ID, audit_id)).roots
-    assert (
-        root.trace_id == encode(read(text), trace_id_from_audit_id=False).roots[0].trace_id != AUDIT_ID.replace("-", "")
-    )
+    assert root.trace_id == convert(text, trace_id_from_audit_id=False).roots[0].trace_id != AUDIT_ID.replace("-", "")
 
 
 def test_a_shift_moves_times_and_salts_ids():
-    before, after = convert(UPDATE), encode(read(UPDATE), time_shift_ms=5000)
+    before, after = convert(UPDATE), convert(UPDATE, time_shift_ms=5000)
     assert (
         after.spans[1].events[0].time - before.spans[1].events[0].time
         == after.logs[0].time - before.logs[0].time
@@ -98,7 +96,7 @@ def test_a_shift_moves_times_and_salts_ids():
 
 
 def test_a_blocks_log_can_be_shortened():
-    (log,) = encode(read(UPDATE), shorten_block_logs=True).logs
+    (log,) = convert(UPDATE, shorten_block_logs=True).logs
     assert log.body == UPDATE[0].partition("] ")[2]
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelk8s.klog.assembler import Assembler, Reading
+from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.klog.fields import read_fields
 from otelk8s.klog.values import read_structured, read_structured_slowly
 from otelk8s.model.limits import Limits
@@ -149,5 +149,5 @@ def test_redaction_reaches_spans_and_logs_alike():
 @pytest.mark.parametrize("separator", ["\n", " "])
 def test_a_shipped_record_that_holds_too_many_lines_stays_whole(separator):
     text = separator.join([AFTER] * 20)
-    assembler = Assembler(Reading(limits=Limits(message_records=10)))
+    assembler = Assembler(ReadOptions(limits=Limits(message_records=10)))
     assert [record.text for record in assembler.feed(run_of([(0, text)]), 0, NOW) + assembler.close()] == [text]

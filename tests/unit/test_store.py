@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from otelk8s.klog.assembler import Assembler, Reading
+from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.model.batches import Batch
-from otelk8s.model.events import Events
 from otelk8s.model.sources import Source
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.store.database import FORMAT, StoreError
 from otelk8s.store.dead_letters import DeadLetters
 from otelk8s.store.queue import Store
@@ -30,23 +30,23 @@ def drain(store, signal="logs"):
 
 @pytest.fixture
 def path(tmp_path):
-    store = Store(tmp_path, Events())
+    store = Store(tmp_path, Telemetry())
     store.commit([("a", Batch("logs", 1, body)) for body in BODIES], {"source": b"state"}, ["chunk"])
     store.close()
     return tmp_path / "queue.db"
 
 
 def test_all_of_a_commit_is_there_after_a_restart(path):
-    store = Store(path.parent, Events())
+    store = Store(path.parent, Telemetry())
     assert (store.items["a", "logs"], store.saved_states()) == (200, {"source": b"state"})
     assert (store.has_seen("chunk"), store.has_seen("other")) == (True, False)
     assert (drain(store), store.size) == (BODIES, 0)
 
 
 def test_two_processes_cannot_share_a_store(path):
-    first = Store(path.parent, Events())
+    first = Store(path.parent, Telemetry())
     with pytest.raises(StoreError, match="another otelk8s"):
-        Store(path.parent, Events())
+        Store(path.parent, Telemetry())
     first.close()
 
 
@@ -64,7 +64,7 @@ def test_two_processes_cannot_share_a_store(path):
 )
 def test_a_damaged_store_is_salvaged_and_goes_on(path, damage, fewest, caplog):
     path.write_bytes(damage(path.read_bytes()))
-    store = Store(path.parent, Events())
+    store = Store(path.parent, Telemetry())
     saved = drain(store)
     assert len(saved) >= fewest
     assert set(saved) <= set(BODIES)
@@ -78,17 +78,17 @@ def test_a_newer_store_is_left_untouched(path, caplog):
         connection.execute(f"PRAGMA user_version = {FORMAT + 1}")
     connection.close()
     before = path.read_bytes()
-    store = Store(path.parent, Events())
+    store = Store(path.parent, Telemetry())
     store.commit([("a", Batch("logs", 1, b"beside"))], {}, [])
     store.close()
-    assert drain(Store(path.parent, Events())) == [b"beside"]
+    assert drain(Store(path.parent, Telemetry())) == [b"beside"]
     assert path.read_bytes() == before
     assert "newer format" in caplog.text
 
 
 def test_the_oldest_logs_are_dropped_before_any_trace():
-    events = Events()
-    store = Store(None, events)
+    telemetry = Telemetry()
+    store = Store(None, telemetry)
     store.commit(
         [("a", Batch(signal, 3, body)) for signal, body in zip(("traces", "logs", "logs"), BODIES, strict=False)],
         {},
@@ -96,7 +96,7 @@ def test_the_oldest_logs_are_dropped_before_any_trace():
     )
     store.drop_oldest(1)
     assert (drain(store, "traces"), drain(store)) == (BODIES[:1], BODIES[2:3])
-    assert events.counts["dropped", "a", "logs", "queue_full"] == 3
+    assert telemetry.counts["dropped", "a", "logs", "queue_full"] == 3
 
 
 def test_dead_letters_are_bounded_and_outlive_a_torn_write(tmp_path):
@@ -114,10 +114,10 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     with sqlite3.connect(tmp_path / "queue.db") as connection:
         connection.executescript((Path(__file__).parent / "store-format-1.sql").read_text())
     connection.close()
-    store = Store(tmp_path, Events())
+    store = Store(tmp_path, Telemetry())
     (row,) = store.take("default", "logs", 0)
     assert Output().add("logs", row.batch.body).bodies == ["allocated clusterIPs"]
-    assembler = Assembler(Reading())
+    assembler = Assembler(ReadOptions())
     assert assembler.restore(store.saved_states(), 0) == 0
     source = Source(
         node="node-1", namespace="kube-system", pod="kube-apiserver-node-1", container="kube-apiserver", stream="stderr"

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelk8s.klog.assembler import Assembler, Reading
-from otelk8s.klog.text import Unreadable
+from otelk8s.files.decoding import Unreadable
+from otelk8s.klog.assembler import Assembler, ReadOptions
 from tests.support import logs
 from tests.support.reading import NOW, convert, encode, read, run_of
 
@@ -196,7 +196,7 @@ def test_a_wrapping_in_a_file(form):
 @pytest.mark.parametrize("form", LINE_FORMS)
 def test_a_wrapping_inside_shipped_records(form, size):
     lines, resource = LINE_FORMS[form]
-    assembler = Assembler(Reading())
+    assembler = Assembler(ReadOptions())
     runs = [run_of([(0, line) for line in lines[at : at + size]]) for at in range(0, len(lines), size)]
     records = [record for run in runs for record in assembler.feed(run, 0, NOW)]
     assert_same(encode(records + assembler.close()), resource)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from otelk8s.analysis.evidence import OPENINGS, failed_webhook
 from otelk8s.analysis.findings import Activity, Findings
 from otelk8s.gateway.recent import RecentBlocks
-from otelk8s.model.events import Events
 from otelk8s.model.memo import Memo
 from otelk8s.model.operations import is_request, resource_of, verb_of
+from otelk8s.model.output import Output
 from otelk8s.model.records import SEVERITIES, Block, Record
 from otelk8s.model.sources import Source
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.model.text import printable
 from otelk8s.model.timestamps import SECOND
-from otelk8s.pipeline import Groups
 
 BOUNDS = (0.5, 0.75, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0)
 WINDOW_RECORDS = 1000  # of blocks, and as many of warnings
@@ -65,9 +65,9 @@ class Seen:
     verbosity: int | None = None
 
 
-class Watch:
-    def __init__(self, events: Events, on_block: Callable[[Source, Record, Block], None] | None = None) -> None:
-        self.events = events
+class RecentActivity:
+    def __init__(self, telemetry: Telemetry, on_block: Callable[[Source, Record, Block], None] | None = None) -> None:
+        self.telemetry = telemetry
         self.durations: dict[tuple[str, ...], Durations] = {}  # by cluster, verb, resource and cause
         self.sources: dict[str, Seen] = {}  # the longest silent first
         self._on_block = on_block
@@ -76,9 +76,9 @@ class Watch:
         self._webhooks: set[tuple[str, str]] = set()
         self._series = Memo(self._find_series)
 
-    def saw(self, groups: Groups) -> None:
+    def saw(self, output: Output) -> None:
         now = time.time()
-        for source, records in groups.items():
+        for source, records in output.records.items():
             key = source.key
             seen = self.sources.pop(key, None) or Seen(source, printable(source.label, 200), records[0].time)
             self.sources[key] = seen
@@ -88,14 +88,14 @@ class Watch:
                 for each in records
                 if each.severity != "I" or each.block or (each.message and each.message[0] in _INITIALS)
             ]
-            self.events.counts["records", "info"] += len(records) - len(unusual)
+            self.telemetry.counts["records", "info"] += len(records) - len(unusual)
             if unusual:
                 self._saw_unusual(seen, unusual)
         while len(self.sources) > MOST_SOURCES:
             del self.sources[next(iter(self.sources))]
 
     def _saw_unusual(self, seen: Seen, records: list[Record]) -> None:
-        counts, letters = self.events.counts, [record.severity for record in records]
+        counts, letters = self.telemetry.counts, [record.severity for record in records]
         for letter in set(letters):
             counts["records", _SEVERITIES.get(letter, "none")] += letters.count(letter)
         if blocks := [(record, record.block) for record in records if record.block]:
@@ -114,8 +114,8 @@ class Watch:
 
     def _saw_blocks(self, source: Source, blocks: list[tuple[Record, Block]]) -> None:
         complete = sum([block.complete for _, block in blocks])
-        self.events.counts["blocks", "complete"] += complete
-        self.events.counts["blocks", "incomplete"] += len(blocks) - complete
+        self.telemetry.counts["blocks", "complete"] += complete
+        self.telemetry.counts["blocks", "incomplete"] += len(blocks) - complete
         self._blocks.add(source, blocks)
         for _, block in blocks:
             root = block.root
@@ -146,7 +146,7 @@ class Watch:
             labels = _label(seen.source.cluster), _label(webhook)
             if len(self._webhooks) < _MOST_WEBHOOKS:
                 self._webhooks.add(labels)
-            self.events.counts["webhook.failures", *(labels if labels in self._webhooks else (OTHER, OTHER))] += 1
+            self.telemetry.counts["webhook.failures", *(labels if labels in self._webhooks else (OTHER, OTHER))] += 1
 
     def findings(self) -> Findings:
         findings = Findings()

@@ -12,7 +12,7 @@ log = logging.getLogger("otelk8s")
 _QUIET_SECONDS = 60.0
 
 
-class Events:
+class Telemetry:
     def __init__(self) -> None:
         self.counts: Counter[tuple[str, ...]] = Counter()  # a metric's name, then its label values
         self.problems: dict[str, str] = {}  # what is wrong now, for the status page

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from otelk8s.klog.envelopes import BATCH_KEYS, LINE_KEYS
-from otelk8s.klog.flattened import split_flattened
+from otelk8s.files.decoding import Unreadable
 from otelk8s.klog.syntax import MARK
-from otelk8s.klog.text import Unreadable
+from otelk8s.wrappings.envelopes import BATCH_KEYS, LINE_KEYS
+from otelk8s.wrappings.flattened import split_flattened
 
 IDLE = None
 _WINDOW = 1024 * 1024

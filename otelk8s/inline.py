@@ -6,6 +6,7 @@ from itertools import groupby
 import msgpack
 
 from otelk8s.model.batches import Batch
+from otelk8s.model.output import Output
 from otelk8s.model.records import SEVERITIES, Origin, Record
 
 _SEVERITIES = {letter: name for letter, (_, name) in SEVERITIES.items()}
@@ -15,7 +16,13 @@ _MESSAGE_BYTES = 1024 * 1024  # Fluent Bit takes 6 MB
 Entry = tuple[Origin, bytes]
 
 
-def entries_of(records: Iterable[Record], line_keys: Sequence[str], *, redacted: bool) -> Iterator[Entry]:
+def inline_batches(output: Output, line_keys: Sequence[str], *, redacted: bool) -> Iterator[Batch]:
+    entries = list(_entries_of(output.in_order, line_keys, redacted=redacted))
+    entries += [(origin, origin.entry) for run in output.passed_by for origin in run.origins if origin and origin.entry]
+    return _batches(entries)
+
+
+def _entries_of(records: Iterable[Record], line_keys: Sequence[str], *, redacted: bool) -> Iterator[Entry]:
     """Each record keeps its first line's other keys. A line that is not klog goes back byte for byte."""
     for record in records:
         origin = record.origin
@@ -39,7 +46,7 @@ def entries_of(records: Iterable[Record], line_keys: Sequence[str], *, redacted:
         yield origin, msgpack.packb([time, fields], unicode_errors="surrogateescape")
 
 
-def forward_batches(entries: Iterable[Entry]) -> Iterator[Batch]:
+def _batches(entries: Iterable[Entry]) -> Iterator[Batch]:
     """A body is one `[tag, count, entries]`."""
     ordered = sorted(entries, key=lambda entry: entry[0].tag)
     for (tag, group), run in groupby(ordered, lambda entry: (entry[0].tag, entry[0].group)):

@@ -7,13 +7,13 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from otelk8s.klog import envelopes, prefixes
-from otelk8s.klog.flattened import may_be_flattened, split_flattened
 from otelk8s.klog.lines import Line, Parsed, Tally
-from otelk8s.klog.order import is_newest_first
 from otelk8s.klog.syntax import MARK
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import parse_instant
+from otelk8s.wrappings import envelopes, prefixes
+from otelk8s.wrappings.flattened import may_be_flattened, split_flattened
+from otelk8s.wrappings.order import is_newest_first
 
 _ANSI = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ESCAPED_NEWLINE = re.compile(r"(?:#012|\\n)(?:(?=Trace\[\d+\]: )|(?<=END\\n)$|(?<=END#012)$)")  # rsyslog's, and C's

@@ -1,11 +1,15 @@
-"""Takes chosen fields out of a record's text before it is parsed, so that spans and logs agree."""
+"""Takes chosen fields out of a finished record and its block alike, so that spans and logs agree."""
 
 import ipaddress
 import re
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from otelk8s.klog.values import QUOTED
+from otelk8s.model.records import Record
+from otelk8s.model.sources import pack_attributes, unpack_attributes
 
 HIDDEN = "REDACTED"
 
@@ -44,6 +48,27 @@ class Redactor:
         self._field = re.compile(rf"((?:,|\" )(?:{keys}):)(?!{_FIELD_END}).+?{_FIELD_END}", re.MULTILINE)
         self._pair = re.compile(rf"((?:^| )(?:{keys})=|\"(?:{keys})\": ?)(?:{QUOTED}|[^\s{{,]+)")
 
+    def record(self, record: Record) -> None:
+        record.text, record.message = self.text(record.text), self.text(record.message)
+        record.attributes = self.value(record.attributes)
+        if origin := record.origin:
+            attributes, body = (self.value(unpack_attributes(packed)) for packed in (origin.attributes, origin.body))
+            record.origin = replace(origin, attributes=pack_attributes(attributes), body=pack_attributes(body))
+        if block := record.block:
+            block.identity = self.text(block.identity)
+            for trace in block.root.walk():
+                for item in (trace, *trace.steps):
+                    item.name = self.text(item.name)
+                    item.fields = {key: self._field_value(key, value) for key, value in item.fields.items()}
+
+    def _pair_value(self, value: Any) -> Any:
+        return self.text(f'="{value}"')[2:-1] if isinstance(value, str) else self.value(value)
+
+    def _field_value(self, key: str, value: str) -> str:
+        if value and key in self._keys:
+            return HIDDEN
+        return self.text(f",{key}:{value}").removeprefix(f",{key}:")
+
     def text(self, text: str) -> str:
         if "Trace[" in text:
             text = self._field.sub(rf"\1{HIDDEN}", text)
@@ -55,7 +80,7 @@ class Redactor:
     def value(self, value: Any) -> Any:
         """Attributes, to any depth."""
         if isinstance(value, dict):
-            return {key: HIDDEN if key in self._keys else self.value(item) for key, item in value.items()}
+            return {key: HIDDEN if key in self._keys else self._pair_value(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.value(item) for item in value]
         return self.text(value) if isinstance(value, str) else value

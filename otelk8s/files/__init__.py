@@ -1,0 +1,1 @@
+"""Paths and pipes to runs of lines. This is the only reader that does I/O."""

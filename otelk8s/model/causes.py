@@ -1,0 +1,72 @@
+"""Every cause that a slow request or an incident can have. This table is all that a new cause needs."""
+
+import msgspec
+
+
+class Cause(msgspec.Struct, frozen=True):
+    """How a report speaks of one cause."""
+
+    one: str  # the title of one incident
+    many: str  # the title of several
+    next_check: str
+    colour: str  # for the terminal and the page
+
+
+# Where a block shows two causes for the same stretch of time, the earlier row wins: a webhook runs inside a step that
+# would otherwise be taken for etcd.
+CAUSES = {
+    "webhook": Cause(
+        "slow or failing webhook",
+        "slow or failing webhooks",
+        "Check the pods behind the webhook's service, and its timeoutSeconds and failurePolicy.",
+        "#a855c7",
+    ),
+    "kms": Cause(
+        "slow encryption at rest",
+        "slow encryption at rest",
+        "Check the KMS plugin's log and its key service.",
+        "#d6457f",
+    ),
+    "etcd": Cause(
+        "etcd stall",
+        "etcd stalls",
+        "Check etcd's disk (etcd_disk_wal_fsync_duration_seconds), its leader changes, and the network to it.",
+        "#d97706",
+    ),
+    "cache": Cause(
+        "wait for the watch cache",
+        "waits for the watch cache",
+        "Look for large lists, a restart just before, and a watch that lags behind etcd.",
+        "#2f9e44",
+    ),
+    "client": Cause(
+        "slow client",
+        "slow clients",
+        "The apiserver was waiting for the client: check that client's CPU and the network to it.",
+        "#0e9aa7",
+    ),
+    "serialization": Cause(
+        "costly encoding",
+        "costly encoding",
+        "Have the client page its lists (limit=) and ask for protobuf, and check the apiserver's CPU.",
+        "#3b76e1",
+    ),
+    "response": Cause(
+        "slow response",
+        "slow responses",
+        "The log does not divide encoding from a slow reader: check the size of the lists, then the client.",
+        "#7587c9",
+    ),
+    "restart": Cause(
+        "restart",
+        "restarts",
+        "Read the last records before it, and look for an OOM kill or a failed probe.",
+        "#e03131",
+    ),
+    "unknown": Cause(
+        "slowness that the log does not explain",
+        "slowness that the log does not explain",
+        "The blocks do not show where the time went. At --v=4 they print every step.",
+        "#868e96",
+    ),
+}

@@ -1,0 +1,5 @@
+"""The only place that wires the stages together. `convert`, `report`, `serve` and the library all call it."""
+
+from otelk8s.pipeline.pipeline import Pipeline, PipelineOptions
+
+__all__ = ["Pipeline", "PipelineOptions"]
