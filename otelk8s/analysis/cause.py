@@ -1,5 +1,7 @@
 """Where most of a block's time went. Items overlap, so this measures intervals and never sums durations."""
 
+from typing import NamedTuple
+
 from otelk8s.analysis.steps import STEPS
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.operations import is_etcd_call, is_webhook_call
@@ -8,9 +10,12 @@ from otelk8s.model.timestamps import SECOND
 
 _ONLY_BY_STEPS = frozenset({"Get", "List", "Create", "Update", "Patch", "Delete", "GuaranteedUpdate etcd3"})
 
-_ALWAYS = {name: "etcd" for name, meaning in STEPS.items() if (meaning.cause, meaning.only) == ("etcd", "any")}
 
-Interval = tuple[int, int, str, str]  # start, end, cause, what shows it
+class Interval(NamedTuple):
+    start: int
+    end: int
+    cause: str
+    shown_by: str
 
 
 def find_cause(block: Block) -> None:
@@ -21,25 +26,21 @@ def find_cause(block: Block) -> None:
     if not intervals:
         _explain_by_elimination(block)
         return
-    if len(intervals) == 1:
-        start, end, cause, detail = intervals[0]
-        explained = (end if end < root.end else root.end) - (start if start > root.start else root.start)
-    else:
-        cause, detail, explained = _largest_share(intervals, root)
+    cause, detail, explained = _largest_share(intervals, root)
     if 2 * explained >= root.end - root.start and explained > 0:
         block.cause, block.cause_detail, block.cause_duration = cause, detail, explained
 
 
 def _collect(trace: Trace, intervals: list[Interval], dialect: str) -> None:
     if trace.name not in _ONLY_BY_STEPS and (cause := _cause_of_whole(trace)):
-        intervals.append((trace.start, trace.end, cause, trace.fields.get("webhook") or trace.name))
+        intervals.append(Interval(trace.start, trace.end, cause, trace.fields.get("webhook") or trace.name))
         if cause in ("webhook", "kms"):
             return
     for item in trace.items:
         if type(item) is Trace:
             _collect(item, intervals, dialect)
-        elif item.duration > 0 and (cause := _ALWAYS.get(item.name) or _cause_of_step(item, trace, dialect)):
-            intervals.append((item.time - item.duration, item.time, cause, item.name))
+        elif item.duration > 0 and (cause := _cause_of_step(item, trace, dialect)):
+            intervals.append(Interval(item.time - item.duration, item.time, cause, item.name))
 
 
 def _cause_of_whole(trace: Trace) -> str:
@@ -94,17 +95,18 @@ def _explain_by_elimination(block: Block) -> None:
 
 
 def _largest_share(intervals: list[Interval], root: Trace) -> tuple[str, str, int]:
-    best = ("unknown", "", 0)
+    """The cause that covers the most time, what shows it, and that time. An earlier cause keeps time that two share."""
+    best, best_share = ("unknown", ""), 0
     counted: list[Interval] = []
     covered = 0
     for cause in CAUSES:
-        if own := [interval for interval in intervals if interval[2] == cause]:
+        if own := [interval for interval in intervals if interval.cause == cause]:
             counted += own
             share = _covered(counted, root) - covered
             covered += share
-            if share > best[2]:
-                best = (cause, max(own, key=lambda interval: interval[1] - interval[0])[3], share)
-    return best
+            if share > best_share:
+                best, best_share = (cause, max(own, key=lambda each: each.end - each.start).shown_by), share
+    return *best, best_share
 
 
 def _covered(intervals: list[Interval], root: Trace) -> int:

@@ -12,11 +12,8 @@ _NEIGHBOURS = 200  # keeps a block of thousands of webhook calls linear
 def correct_ends(parent: Trace) -> None:
     for index, child in enumerate(parent.items):
         if type(child) is Trace:
-            if not parent.start <= child.start <= parent.end:
-                child.start = min(max(child.start, parent.start), parent.end)
-            end, latest = _real_end(child, parent, index), child.end if child.end < parent.end else parent.end
-            end = end if end < latest else latest
-            child.end = end if end > child.start else child.start
+            child.start = min(max(child.start, parent.start), parent.end)
+            child.end = max(child.start, min(_real_end(child, parent, index), child.end, parent.end))
             correct_ends(child)
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from otelk8s.analysis.evidence import OPENINGS, Evidence, evidence_of
 from otelk8s.analysis.requests import Request, request_of
+from otelk8s.evidence import WANTED_INFO
+from otelk8s.evidence.failures import Evidence, evidence_of
 from otelk8s.model.records import Record
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import LAST_INSTANT, SECOND
@@ -60,7 +61,7 @@ class Findings:
                 activity.blocks += 1
                 if record.block.root.end >= self.since and record.block.root.start <= self.until:
                     self._add_request(request_of(record, record.block, source))
-            elif record.severity in ("W", "E", "F") or record.message.startswith(OPENINGS):
+            elif record.severity in ("W", "E", "F") or record.message.startswith(WANTED_INFO):
                 self._note(record, activity)
             if record.time:
                 activity.first, activity.last = (

@@ -7,8 +7,8 @@ from itertools import accumulate
 
 import msgspec
 
-from otelk8s.analysis.evidence import Evidence
 from otelk8s.analysis.requests import Request
+from otelk8s.evidence.failures import Evidence
 from otelk8s.model.timestamps import MINUTE, SECOND
 
 GAP = 5 * SECOND

@@ -7,8 +7,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from otelk8s.analysis.evidence import OPENINGS, failed_webhook
 from otelk8s.analysis.findings import Activity, Findings
+from otelk8s.evidence import WANTED_INFO
+from otelk8s.evidence.failures import failed_webhook
 from otelk8s.gateway.recent import RecentBlocks
 from otelk8s.model.memo import Memo
 from otelk8s.model.operations import is_request, resource_of, verb_of
@@ -29,8 +30,6 @@ _MOST_WEBHOOKS = 200
 _LONGEST_KEPT = 8192
 _SEVERITIES = {letter: name.lower() for letter, (_, name) in SEVERITIES.items()}
 _LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
-_INITIALS = frozenset(opening[0] for opening in OPENINGS)
-_WARNINGS, _PLAIN = frozenset("WEF"), ("", "D")
 
 
 def _label(text: str) -> str:
@@ -47,9 +46,8 @@ def _shortened(record: Record) -> Record:
 class Durations:
     counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
     total: float = 0
-    exemplars: dict[int, tuple[float, bytes, bytes, int]] = field(
-        default_factory=dict
-    )  # seconds, ids, instant; by bucket
+    # By bucket: the seconds, the trace id, the span id and the instant.
+    exemplars: dict[int, tuple[float, bytes, bytes, int]] = field(default_factory=dict)
 
 
 @dataclass
@@ -84,9 +82,7 @@ class RecentActivity:
             self.sources[key] = seen
             seen.source, seen.record, seen.last_instant = source, now, max(seen.last_instant, records[-1].time)
             unusual = [
-                each
-                for each in records
-                if each.severity != "I" or each.block or (each.message and each.message[0] in _INITIALS)
+                each for each in records if each.severity != "I" or each.block or each.message.startswith(WANTED_INFO)
             ]
             self.telemetry.counts["records", "info"] += len(records) - len(unusual)
             if unusual:
@@ -101,16 +97,10 @@ class RecentActivity:
         if blocks := [(record, record.block) for record in records if record.block]:
             seen.block = seen.record
             self._saw_blocks(seen.source, blocks)
-        source, keep = seen.source, self._notable.append
         for record in records:
-            if record.block:
-                continue
-            if record.message and record.message[0] in _INITIALS and record.message.startswith(OPENINGS):
-                if record.severity not in _PLAIN:
-                    self._saw_telling(seen, record)
-                    keep((source, _shortened(record)))
-            elif record.severity in _WARNINGS:
-                keep((source, _shortened(record)))
+            if not record.block and record.severity in ("I", "W", "E", "F"):
+                self._saw_telling(seen, record)
+                self._notable.append((seen.source, _shortened(record)))
 
     def _saw_blocks(self, source: Source, blocks: list[tuple[Record, Block]]) -> None:
         complete = sum([block.complete for _, block in blocks])

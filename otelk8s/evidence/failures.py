@@ -7,9 +7,6 @@ import msgspec
 from otelk8s.model.records import Record
 from otelk8s.model.sources import Source
 
-# A record that starts with none of these, and is no warning or error, tells of nothing.
-OPENINGS = ("Failed calling webhook", "Version: ", "FLAG: --v=")
-
 _WEBHOOK = re.compile(
     r'failed calling (?:admission )?webhook \\?"([^"\\]{1,253})|failing (?:open|closed) ([^\s:]{1,253}):'
 )
