@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from msgspec.structs import replace
 
 from otelk8s.model.batches import Signal
-from otelk8s.model.settings import ClientTls, Exporter, Settings, Target, UsageError, main_exporter
+from otelk8s.model.sections import ClientTls
+from otelk8s.model.settings import Exporter, Settings, Target, UsageError, main_exporter
 
 Targets = dict[str, dict[Signal, Target]]
 

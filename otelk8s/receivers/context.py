@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from otelk8s.model.limits import Limits, Refused
 from otelk8s.model.records import Chunk
-from otelk8s.model.settings import ServerTls, UsageError
+from otelk8s.model.sections import ServerTls
+from otelk8s.model.settings import UsageError
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.budget import Budget
 

@@ -13,7 +13,7 @@ import msgpack
 
 from otelk8s.model.forward import digest
 from otelk8s.model.limits import Busy, Refused
-from otelk8s.model.settings import ForwardReceiver
+from otelk8s.model.receivers import ForwardReceiver
 from otelk8s.receivers.budget import Holding
 from otelk8s.receivers.context import Context, server_context
 from otelk8s.receivers.forward_entries import read_chunk

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from otelk8s.model.settings import KafkaReceiver, UsageError
+from otelk8s.model.receivers import KafkaReceiver
+from otelk8s.model.settings import UsageError
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.kafka_messages import Message
 

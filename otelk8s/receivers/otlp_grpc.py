@@ -10,7 +10,9 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
 from otelk8s.model.limits import MIB, Busy, Refused
-from otelk8s.model.settings import GrpcReceiver, ServerTls, join_address
+from otelk8s.model.receivers import GrpcReceiver
+from otelk8s.model.sections import ServerTls
+from otelk8s.model.settings import join_address
 from otelk8s.receivers.budget import request_share
 from otelk8s.receivers.compression import decompress, sniff
 from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token, server_context

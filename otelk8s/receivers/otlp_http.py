@@ -5,7 +5,7 @@ from google.rpc import code_pb2
 from google.rpc.status_pb2 import Status
 
 from otelk8s.model.limits import Busy, Refused
-from otelk8s.model.settings import HttpReceiver
+from otelk8s.model.receivers import HttpReceiver
 from otelk8s.receivers import otlp_logs
 from otelk8s.receivers.budget import Holding, request_share
 from otelk8s.receivers.compression import decompress

@@ -1,0 +1,88 @@
+"""The receivers and their settings.
+
+To add a receiver, write its server under receivers/, and give it a settings type and a row in `RECEIVERS` here.
+Its section of the config file, its flag, its checks and its start all follow from that row.
+"""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, defstruct, field
+
+from otelk8s.model.sections import ClientTls, Listen, Section, ServerTls
+
+Token = Annotated[str, Meta(description="Senders must present this as a bearer token")]
+LineKeys = Annotated[tuple[str, ...], Meta(min_length=1, description="The keys that may hold a record's line")]
+Mechanism = Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="How to prove it")]
+
+
+class ListenerSettings(Section, frozen=True):
+    """What every receiver that listens on a port has."""
+
+    listen: Listen = "off"
+    tls: ServerTls | None = None
+
+
+class ForwardReceiver(ListenerSettings, frozen=True):
+    listen: Listen = "127.0.0.1:24224"
+    shared_key: Annotated[str, Meta(description="Senders must pass the handshake with this key")] = ""
+
+
+class GrpcReceiver(ListenerSettings, frozen=True):
+    listen: Listen = "127.0.0.1:14317"
+    bearer_token: Token = ""
+
+
+class HttpReceiver(ListenerSettings, frozen=True):
+    listen: Listen = "127.0.0.1:14318"
+    bearer_token: Token = ""
+
+
+class Receiver(NamedTuple):
+    """A protocol that `serve` listens for."""
+
+    protocol: str  # as --help names it
+    settings: type[ListenerSettings]
+    server: str  # its `Listener` class, by name, so that its libraries are loaded only when it is turned on
+
+
+# The key names the config section and the flag: `otlp_grpc` gives `receivers.otlp_grpc` and `--otlp-grpc`.
+RECEIVERS = {
+    "forward": Receiver("Forward", ForwardReceiver, "otelk8s.receivers.forward:ForwardServer"),
+    "otlp_grpc": Receiver("OTLP over gRPC", GrpcReceiver, "otelk8s.receivers.otlp_grpc:OtlpGrpcServer"),
+    "otlp_http": Receiver("OTLP over HTTP", HttpReceiver, "otelk8s.receivers.otlp_http:OtlpHttpServer"),
+}
+
+
+class Sasl(Section, frozen=True):
+    username: Annotated[str, Meta(description="The SASL user")]
+    password: Annotated[str, Meta(description="Its password")]
+    mechanism: Mechanism = "PLAIN"
+
+
+class KafkaReceiver(Section, frozen=True):
+    """Kafka has no row in `RECEIVERS`: nothing listens for it, and the broker takes the place of the queue."""
+
+    brokers: Annotated[tuple[str, ...], Meta(min_length=1, description="`HOST:PORT` of one or more brokers")]
+    topics: Annotated[tuple[str, ...], Meta(min_length=1, description="The topics to read")] = ("otelk8s",)
+    group: Annotated[str, Meta(description="The consumer group that replicas share")] = "otelk8s"
+    session_seconds: Annotated[int, Meta(gt=0, description="How soon a dead replica's partitions move")] = 30
+    tls: ClientTls | None = None
+    sasl: Sasl | None = None
+
+
+_ListenerSections = defstruct(
+    "ListenerSections",
+    [(name, receiver.settings, field(default_factory=receiver.settings)) for name, receiver in RECEIVERS.items()],
+    bases=(Section,),
+)
+
+
+class Receivers(_ListenerSections, frozen=True):  # type: ignore[misc, valid-type, call-arg]
+    """The `receivers` section: one key for each row of `RECEIVERS`, and these two."""
+
+    line_keys: LineKeys = ("log", "message")
+    kafka: KafkaReceiver | None = None
+
+    @property
+    def listeners(self) -> dict[str, ListenerSettings]:
+        return {name: getattr(self, name) for name in RECEIVERS}
