@@ -13,7 +13,8 @@ from click import Choice, option
 
 from otelk8s import config
 from otelk8s.commands import Failed
-from otelk8s.model.settings import Settings, UsageError
+from otelk8s.model.receivers import RECEIVERS
+from otelk8s.model.settings import Admin, Settings, UsageError
 from otelk8s.model.telemetry import log
 from otelk8s.model.text import printable
 
@@ -28,7 +29,7 @@ _PLACES = {
         for name in ("cluster", "node", "service", "timezone", "year", "steps", "redact", "include", "console")
     },
     **{name: f"exporter.{name}" for name in ("endpoint", "protocol", "signals")},
-    **{name: f"receivers.{name}.listen" for name in ("forward", "otlp_grpc", "otlp_http")},
+    **{name: f"receivers.{name}.listen" for name in RECEIVERS},
     "admin": "admin.listen",
     "state_dir": "queue.state_dir",
     "queue": "queue.kind",
@@ -45,10 +46,13 @@ def _together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def _listener(flag: str, what: str, port: int) -> Decorator:
-    return option(flag, metavar="HOST:PORT", help=f"{what}, or off; 127.0.0.1:{port} by default.")
+def _listener(name: str, what: str, default: str | bool) -> Decorator:
+    return option(f"--{name.replace('_', '-')}", metavar="HOST:PORT", help=f"{what}, or off; {default} by default.")
 
 
+_receivers = _together(
+    *(_listener(name, f"Where {each.protocol} comes in", each.settings().listen) for name, each in RECEIVERS.items())
+)
 _files = click.argument("files", nargs=-1, metavar="[FILE|-]...")
 _backend = _together(
     option("--endpoint", metavar="URL", help="The OTLP backend; http:// means no TLS."),
@@ -124,10 +128,8 @@ def report(files: tuple[str, ...], **flags: Any) -> None:
 
 @app.command(short_help="The long-running processor.")
 @_together(_backend, _signals)
-@_listener("--forward", "Where Forward comes in", 24224)
-@_listener("--otlp-grpc", "Where OTLP over gRPC comes in", 14317)
-@_listener("--otlp-http", "Where OTLP over HTTP comes in", 14318)
-@_listener("--admin", "Health, metrics and the status page", 9464)
+@_receivers
+@_listener("admin", "Health, metrics and the status page", Admin().listen)
 @option("--include", multiple=True, metavar="NAMESPACE/CONTAINER", help="Globs of the sources to process. Repeatable.")
 @_state
 @option("--queue", type=Choice(["disk", "memory"]), help="disk by default.")

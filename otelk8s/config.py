@@ -52,13 +52,8 @@ def load(path: Path | None, flags: Mapping[str, Any]) -> Settings:
 
 
 def listeners(settings: Settings) -> dict[str, str | bool]:
-    receivers = settings.receivers
-    return {
-        "receivers.forward": receivers.forward.listen,
-        "receivers.otlp_grpc": receivers.otlp_grpc.listen,
-        "receivers.otlp_http": receivers.otlp_http.listen,
-        "admin": settings.admin.listen,
-    }
+    receivers = {f"receivers.{name}": each.listen for name, each in settings.receivers.listeners.items()}
+    return receivers | {"admin": settings.admin.listen}
 
 
 def _main_exporter_in(document: Mapping[str, Any]) -> str:

@@ -9,7 +9,8 @@ from otelk8s.gateway.offsets import SafeOffset
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
 from otelk8s.model.limits import MIB
-from otelk8s.model.settings import KafkaReceiver, Settings
+from otelk8s.model.receivers import KafkaReceiver
+from otelk8s.model.settings import Settings
 from otelk8s.receivers.kafka import GroupMember, Partition
 from otelk8s.receivers.kafka_messages import Message, read_messages
 

@@ -6,73 +6,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from otelk8s.model.limits import MIB, Limits
+from otelk8s.model.receivers import Receivers
+from otelk8s.model.sections import ClientTls, Listen, Section
 
 OtlpSignal = Literal["traces", "logs"]
 Protocol = Literal["grpc", "http/protobuf", "forward"]
-
-# YAML reads a bare `off` as false.
-Listen = Annotated[str | bool, Meta(description="`HOST:PORT`, or `off`")]
-Token = Annotated[str, Meta(description="Senders must present this as a bearer token")]
-LineKeys = Annotated[tuple[str, ...], Meta(min_length=1, description="The keys that may hold a record's line")]
-
-
-class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
-
-
-class ServerTls(Section, frozen=True):
-    cert_file: Annotated[str, Meta(description="The receiver's certificate chain, in PEM")]
-    key_file: Annotated[str, Meta(description="Its private key")]
-    client_ca_file: Annotated[str, Meta(description="If set, senders need a certificate from this CA")] = ""
-
-
-class ClientTls(Section, frozen=True):
-    ca_file: Annotated[str, Meta(description="The CA to trust, in place of the system's")] = ""
-    cert_file: Annotated[str, Meta(description="A client certificate, for mutual TLS")] = ""
-    key_file: Annotated[str, Meta(description="Its private key")] = ""
-
-
-class ForwardReceiver(Section, frozen=True):
-    listen: Listen = "127.0.0.1:24224"
-    shared_key: Annotated[str, Meta(description="Senders must pass the handshake with this key")] = ""
-    tls: ServerTls | None = None
-
-
-class GrpcReceiver(Section, frozen=True):
-    listen: Listen = "127.0.0.1:14317"
-    bearer_token: Token = ""
-    tls: ServerTls | None = None
-
-
-class HttpReceiver(Section, frozen=True):
-    listen: Listen = "127.0.0.1:14318"
-    bearer_token: Token = ""
-    tls: ServerTls | None = None
-
-
-class Sasl(Section, frozen=True):
-    username: Annotated[str, Meta(description="The SASL user")]
-    password: Annotated[str, Meta(description="Its password")]
-    mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="How to prove it")] = (
-        "PLAIN"
-    )
-
-
-class KafkaReceiver(Section, frozen=True):
-    brokers: Annotated[tuple[str, ...], Meta(min_length=1, description="`HOST:PORT` of one or more brokers")]
-    topics: Annotated[tuple[str, ...], Meta(min_length=1, description="The topics to read")] = ("otelk8s",)
-    group: Annotated[str, Meta(description="The consumer group that replicas share")] = "otelk8s"
-    session_seconds: Annotated[int, Meta(gt=0, description="How soon a dead replica's partitions move")] = 30
-    tls: ClientTls | None = None
-    sasl: Sasl | None = None
-
-
-class Receivers(Section, frozen=True):
-    line_keys: LineKeys = ("log", "message")
-    forward: ForwardReceiver = field(default_factory=ForwardReceiver)
-    otlp_grpc: GrpcReceiver = field(default_factory=GrpcReceiver)
-    otlp_http: HttpReceiver = field(default_factory=HttpReceiver)
-    kafka: KafkaReceiver | None = None
 
 
 class Exporter(Section, frozen=True):

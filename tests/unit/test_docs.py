@@ -69,7 +69,7 @@ def test_a_config_in_the_docs_loads(text, tmp_path, monkeypatch):
 def test_a_program_in_the_docs_runs(text, monkeypatch):
     exporter = InMemorySpanExporter()
     monkeypatch.setattr(trace_exporter, "OTLPSpanExporter", lambda *_, **__: exporter)
-    monkeypatch.chdir(SAMPLE.parent)
+    monkeypatch.chdir(ROOT / "otelk8s" / "sample")
     exec(text, {})
     assert exporter.get_finished_spans()
 

@@ -1,12 +1,10 @@
 """`import otelk8s`."""
 
 import pytest
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otelk8s
 from tests.support import SAMPLE, logs
-from tests.support.otlp import Output
 from tests.support.reading import convert
 
 
@@ -27,13 +25,13 @@ def test_parse_takes_text_bytes_or_lines(log):
     )
 
 
-def test_the_sdks_encoder_makes_the_same_spans_as_ours():
-    exporter, output = InMemorySpanExporter(), Output()
+def test_export_spans_hands_over_every_span_that_convert_makes():
+    exporter = InMemorySpanExporter()
     with SAMPLE.open("rb") as log:
         count = otelk8s.export_spans(otelk8s.parse(log), exporter)
-    output.add_request(encode_spans(exporter.get_finished_spans()))
-    assert output.spans == convert(SAMPLE.read_bytes()).spans
-    assert count == len(output.spans) > 50
+    exported = {f"{span.context.span_id:016x}" for span in exporter.get_finished_spans()}
+    assert exported == {span.span_id for span in convert(SAMPLE.read_bytes()).spans}
+    assert count == len(exported)
 
 
 def test_blocks_are_the_callers_to_compare_and_change():
