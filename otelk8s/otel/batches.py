@@ -1,55 +1,81 @@
-"""Records as the bodies of OTLP export requests, each source's resource written once."""
+"""Spans and records as the bodies of OTLP export requests, with each source's resource written once."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
+from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs, ScopeLogs
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from otelk8s.model.batches import Batch, Signal
 from otelk8s.model.memo import Memo
 from otelk8s.model.records import SCOPE, Record
 from otelk8s.model.sources import Source, resource_attributes
-from otelk8s.otel import wire
-from otelk8s.otel.logs import encode_logs
-from otelk8s.otel.spans import SpanEncoder
+from otelk8s.model.spans import Span
+from otelk8s.otel.block_spans import block_spans
+from otelk8s.otel.logs import encode_log, shared_fields
+from otelk8s.otel.spans import encode_span
+from otelk8s.otel.wire import attributes, field, tags_of
 
 BATCH_BYTES = 1024 * 1024
 
-_SCOPE = wire.field(b"\x0a", wire.field(b"\x0a", SCOPE.encode()))
-_RESOURCES = Memo[Source, tuple[bytes]](
-    lambda source: (wire.field(b"\x0a", wire.attributes(b"\x0a", resource_attributes(source))),)
-)
+# The messages around spans have the same field numbers as those around logs, so these tags serve both.
+_REQUEST = tags_of(ExportLogsServiceRequest)
+_GROUP = tags_of(ResourceLogs)
+_RESOURCE = tags_of(Resource)
+_SCOPE = field(tags_of(ScopeLogs).scope, InstrumentationScope(name=SCOPE).SerializeToString())
 
 
-def log_batches(groups: Mapping[Source, Sequence[Record]], observed: int) -> Iterator[Batch]:
-    return _batches(
-        "logs", ((source, encode_logs(records, source.stream, observed)) for source, records in groups.items())
-    )
+def log_batches(records: Mapping[Source, Sequence[Record]], observed: int) -> Iterator[Batch]:
+    """`observed` is when the records arrived, or 0 for a file."""
+    encoded = {}
+    for source, own in records.items():
+        shared = shared_fields(source, observed)
+        encoded[source] = [encode_log(record, shared) for record in own]
+    return _batches("logs", encoded)
 
 
-def span_batches(groups: Mapping[Source, Sequence[Record]], encoder: SpanEncoder) -> Iterator[Batch]:
-    blocks = ((source, [record.block for record in records if record.block]) for source, records in groups.items())
-    return _batches("traces", ((source, encoder.encode(own)) for source, own in blocks))
+def trace_batches(spans: Iterable[Span]) -> Iterator[Batch]:
+    encoded = defaultdict(list)
+    for span in spans:
+        encoded[span.source].append(encode_span(span))
+    return _batches("traces", encoded)
 
 
-def _batches(signal: Signal, groups: Iterable[tuple[Source, list[bytes]]]) -> Iterator[Batch]:
-    """Traces and logs number their resource, scope and items alike."""
-    parts: list[bytes] = []
+def _batches(signal: Signal, encoded: Mapping[Source, list[bytes]]) -> Iterator[Batch]:
+    groups: list[bytes] = []
     size = count = 0
-    for source, all_items in groups:
-        for items, length in _within_size(all_items):
-            scope = _RESOURCES[source][0] + b"\x12" + wire.varint(len(_SCOPE) + length) + _SCOPE
-            head = b"\x0a" + wire.varint(len(scope) + length) + scope
-            if parts and size + len(head) + length > BATCH_BYTES:
-                yield Batch(signal, count, b"".join(parts))
-                parts, size, count = [], 0, 0
-            parts += (head, *items)
-            size, count = size + len(head) + length, count + len(items)
-    if parts:
-        yield Batch(signal, count, b"".join(parts))
+    for source, all_items in encoded.items():
+        for items in _within_size(all_items):
+            scoped = field(_GROUP.scope_logs, b"".join([_SCOPE, *items]))
+            group = field(_REQUEST.resource_logs, _RESOURCES[source] + scoped)
+            if groups and size + len(group) > BATCH_BYTES:
+                yield Batch(signal, count, b"".join(groups))
+                groups, size, count = [], 0, 0
+            groups.append(group)
+            size += len(group)
+            count += len(items)
+    if groups:
+        yield Batch(signal, count, b"".join(groups))
 
 
-def _within_size(items: list[bytes]) -> Iterator[tuple[list[bytes], int]]:
-    length = sum(map(len, items))
-    if len(items) > 1 and length > BATCH_BYTES:
+def _within_size(items: list[bytes]) -> Iterator[list[bytes]]:
+    if len(items) > 1 and sum(map(len, items)) > BATCH_BYTES:
         yield from _within_size(items[: len(items) // 2])
         yield from _within_size(items[len(items) // 2 :])
     elif items:
-        yield items, length
+        yield items
+
+
+def _resource(source: Source) -> bytes:
+    return field(_GROUP.resource, attributes(_RESOURCE.attributes, resource_attributes(source)))
+
+
+_RESOURCES = Memo(_resource)
+
+
+def span_batches(records: Mapping[Source, Sequence[Record]], options: dict[str, Any]) -> Iterator[Batch]:
+    blocks = ((record.block, source) for source, own in records.items() for record in own if record.block)
+    return trace_batches(span for block, source in blocks for span in block_spans(block, source, **options))

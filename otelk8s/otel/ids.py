@@ -1,28 +1,31 @@
-"""Ids come from a block's own text, so it has the same ones by any route and on any replica."""
+"""Trace and span ids. They are hashes of the log's own text, so they are the same by any route and on any replica."""
 
-from binascii import unhexlify
+import re
 from hashlib import blake2s
 
 from otelk8s.model.records import Block
 
-_NO_ID = bytes(16)
+# 6bc0f8a2-3c1d-4e5f-8a9b-0c1d2e3f4a5b, with or without its dashes. A client may choose any other text as its audit id.
+_UUID = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 
 
 def assign_ids(blocks: list[Block], *, from_audit_id: bool, salt: str) -> None:
+    """`salt` gives a replay with shifted times new ids, so that a backend does not merge it with the first."""
     for block in blocks:
         digest = blake2s((block.identity + salt).encode()).digest()
+        audit_id = block.root.fields.get("audit-id", "") if from_audit_id else ""
+        block.trace_id = audit_trace_id(audit_id, salt) or digest[:16]
         block.span_id = digest[16:24]
-        text = block.root.fields.get("audit-id", "") if from_audit_id else ""
-        if len(text) == 36 and text[8] == text[13] == text[18] == text[23] == "-":
-            text = text.replace("-", "", 4)
-        try:
-            audited = unhexlify(text) if len(text) == 32 else _NO_ID
-        except ValueError:
-            audited = _NO_ID
-        if audited == _NO_ID:
-            block.trace_id = digest[:16]
-        else:
-            block.trace_id = blake2s(audited + salt.encode()).digest()[:16] if salt else audited
+
+
+def audit_trace_id(audit_id: str, salt: str) -> bytes:
+    """The trace id of the request with this audit id, or nothing if the id is not a UUID."""
+    if not _UUID.fullmatch(audit_id):
+        return b""
+    trace_id = bytes.fromhex(audit_id.replace("-", ""))
+    if not any(trace_id):  # OTLP takes all zeros to mean no id
+        return b""
+    return blake2s(trace_id + salt.encode()).digest()[:16] if salt else trace_id
 
 
 def child_id(parent_id: bytes, position: bytes) -> bytes:

@@ -1,60 +1,49 @@
-"""Blocks as encoded `Span` fields of a `ScopeSpans`."""
+"""A span as OTLP bytes."""
 
-from otelk8s.model.records import Block, Trace, error_of
-from otelk8s.model.timestamps import MILLISECOND
-from otelk8s.otel import span_parts as parts
-from otelk8s.otel import wire
-from otelk8s.otel.ids import child_id
-from otelk8s.otel.span_parts import FIELDS, UNIQUE_HEADS
+from opentelemetry.proto.trace.v1 import trace_pb2
 
+from otelk8s.model.spans import Event, Link, Span
+from otelk8s.otel.wire import attributes, field, fixed64, tags_of, varint
 
-class SpanEncoder:
-    def __init__(self, *, steps_as_spans: bool, time_shift_ms: int | None) -> None:
-        self._steps_as_spans = steps_as_spans
-        self._shift = (
-            b"" if time_shift_ms is None else wire.attribute(parts.ATTRIBUTE, "otelk8s.time_shift_ms", time_shift_ms)
-        )
-
-    def encode(self, blocks: list[Block]) -> list[bytes]:
-        """One item for each span, a parent before its children."""
-        return [
-            span
-            for block in blocks
-            for span in self._spans(block.root, True, block.trace_id, block.span_id, parts.of_root(block, self._shift))
-        ]
-
-    def _spans(self, trace: Trace, is_root: bool, trace_id: bytes, span_id: bytes, opening: bytes) -> list[bytes]:
-        own = [opening, parts.placing(trace, trace_id, span_id), parts.heading(trace, is_root)]
-        _add_fields(trace.fields, own)
-        spans, error, nested, steps = [b""], "", 0, 0
-        for item in trace.items:
-            if type(item) is Trace:
-                below = child_id(span_id, b"%d" % nested)
-                spans += self._spans(item, False, trace_id, below, parts.of_nested(item, span_id))
-                nested += 1
-                continue
-            if item.fields:
-                error = error or error_of(item)
-            if self._steps_as_spans:
-                spans.append(parts.step_span(item, trace, trace_id, span_id, child_id(span_id, b"step %d" % steps)))
-                steps += 1
-            else:
-                own.append(parts.event_head(item))
-                own.append(parts.event_tail(item.duration / MILLISECOND, parts.EVENT_TIME, item.time))
-        if error:
-            own.append(parts.failure(error))
-        span = b"".join(own)
-        spans[0] = parts.SPAN_HEADS[len(span)] + span
-        return spans
+_SCOPE_SPANS = tags_of(trace_pb2.ScopeSpans)
+_SPAN = tags_of(trace_pb2.Span)
+_EVENT = tags_of(trace_pb2.Span.Event)
+_LINK = tags_of(trace_pb2.Span.Link)
+_STATUS = tags_of(trace_pb2.Status)
 
 
-def _add_fields(fields: dict[str, str], own: list[bytes]) -> None:
-    has_url = "url" in fields
-    for key, text in fields.items():
-        if key in UNIQUE_HEADS:
-            data = text.encode()
-            own += UNIQUE_HEADS[key][len(data)], data
-        else:
-            own.append(FIELDS[key, text, has_url])
-    if has_url:
-        own.append(parts.path(fields["url"]))
+def encode_span(span: Span) -> bytes:
+    """One item of `ScopeSpans.spans`."""
+    parts = [
+        field(_SPAN.trace_id, span.trace_id),
+        field(_SPAN.span_id, span.span_id),
+        field(_SPAN.parent_span_id, span.parent_id),
+        field(_SPAN.name, span.name.encode()),
+        _SPAN.kind + varint(span.kind),
+        _SPAN.start_time_unix_nano + fixed64(span.start),
+        _SPAN.end_time_unix_nano + fixed64(span.end),
+        attributes(_SPAN.attributes, span.attributes),
+        *map(_event, span.events),
+        *map(_link, span.links),
+        field(_SPAN.status, _status(span.error)),
+    ]
+    return field(_SCOPE_SPANS.spans, b"".join(parts))
+
+
+def _event(event: Event) -> bytes:
+    time = _EVENT.time_unix_nano + fixed64(event.time)
+    name = field(_EVENT.name, event.name.encode())
+    return field(_SPAN.events, time + name + attributes(_EVENT.attributes, event.attributes))
+
+
+def _link(link: Link) -> bytes:
+    return field(_SPAN.links, field(_LINK.trace_id, link.trace_id) + field(_LINK.span_id, link.span_id))
+
+
+def _status(error: str | None) -> bytes:
+    if error is None:
+        return b""
+    return field(_STATUS.message, error.encode()) + _STATUS.code + varint(trace_pb2.Status.STATUS_CODE_ERROR)
+
+
+SpanEncoder = dict

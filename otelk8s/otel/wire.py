@@ -1,79 +1,115 @@
-"""The protobuf wire format, as far as OTLP needs it.
+"""The protobuf wire format, as far as OTLP needs it: https://protobuf.dev/programming-guides/encoding/
 
-Most of a record repeats, and bytes that are made once and then joined cost a fraction of building messages.
-Tests hold the result equal to what opentelemetry-proto and the SDK's encoder make.
+A message is its fields laid end to end, in any order, and each field starts with a tag. So the parts that recur can
+be encoded once and joined as bytes, which costs a fraction of building opentelemetry-proto's message objects.
 """
 
 import json
 from collections.abc import Mapping
-from functools import partial
 from struct import Struct
+from types import SimpleNamespace
 from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
+from opentelemetry.proto.common.v1 import common_pb2
 
 from otelk8s.model.memo import Memo
 
-_DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and a level of a map is three
-_INT64 = range(-(2**63), 2**63)
+_VARINT, _EIGHT_BYTES, _LENGTH_FIRST, _FOUR_BYTES = 0, 1, 2, 5
+_WIRE_TYPES = {
+    FieldDescriptor.TYPE_DOUBLE: _EIGHT_BYTES,
+    FieldDescriptor.TYPE_FIXED64: _EIGHT_BYTES,
+    FieldDescriptor.TYPE_FIXED32: _FOUR_BYTES,
+    FieldDescriptor.TYPE_STRING: _LENGTH_FIRST,
+    FieldDescriptor.TYPE_BYTES: _LENGTH_FIRST,
+    FieldDescriptor.TYPE_MESSAGE: _LENGTH_FIRST,
+}
+_DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and each level of a map takes three
 
 double = Struct("<d").pack
+fixed64 = Struct("<Q").pack
 
 
 def varint(number: int) -> bytes:
-    if 1 << 28 <= number < 1 << 35:  # as most block numbers are: each sum moves the upper bits one place up
-        spread = number + (number & -(1 << 7)) + 2 * (number & -(1 << 14)) + 4 * (number & -(1 << 21))
-        return (spread + 8 * (number & -(1 << 28)) + 0x80808080).to_bytes(5, "little")
-    out = bytearray()
+    """Seven bits in each byte, the lowest first. The top bit says that another byte follows."""
+    encoded = bytearray()
     while number > 0x7F:
-        out.append(number & 0x7F | 0x80)
+        encoded.append(number & 0x7F | 0x80)
         number >>= 7
-    out.append(number)
-    return bytes(out)
+    encoded.append(number)
+    return bytes(encoded)
 
 
-LENGTHS = Memo(varint, size=8192)
+def tags_of(message: type[Message]) -> SimpleNamespace:
+    """The tag of each field of a message type, under the field's name."""
+    fields = message.DESCRIPTOR.fields
+    return SimpleNamespace(**{f.name: varint(f.number << 3 | _WIRE_TYPES.get(f.type, _VARINT)) for f in fields})
+
+
+_VALUE = tags_of(common_pb2.AnyValue)
+_PAIR = tags_of(common_pb2.KeyValue)
+_ARRAY = tags_of(common_pb2.ArrayValue)
+_MAP = tags_of(common_pb2.KeyValueList)
+_LENGTHS = Memo(varint, size=8192)
 
 
 def field(tag: bytes, payload: bytes) -> bytes:
-    return tag + LENGTHS[len(payload)] + payload
+    """A field that holds a string, bytes or a message."""
+    return tag + _LENGTHS[len(payload)] + payload
 
 
 def any_value(value: Any, depth: int = 0) -> bytes:
+    """The content of an `AnyValue`. What OTLP has no type for, such as an integer past 64 bits, becomes text."""
     if isinstance(value, str):
-        return field(b"\x0a", value.encode())
-    if isinstance(value, bool):
-        return b"\x10\x01" if value else b"\x10\x00"
-    if isinstance(value, int) and value in _INT64:
-        return b"\x18" + varint(value % 2**64)
+        return field(_VALUE.string_value, value.encode())
     if isinstance(value, float):
-        return b"\x21" + double(value)
+        return _VALUE.double_value + double(value)
+    if isinstance(value, bool):
+        return _VALUE.bool_value + varint(value)
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return _VALUE.int_value + varint(value % 2**64)
     if isinstance(value, bytes):
-        return field(b"\x3a", value)
+        return field(_VALUE.bytes_value, value)
     if value is None:
         return b""
     if isinstance(value, list | tuple | dict) and depth >= _DEEPEST_VALUE:
         return any_value(json.dumps(value, default=str, skipkeys=True))
     if isinstance(value, list | tuple):
-        return field(b"\x2a", b"".join([field(b"\x0a", any_value(item, depth + 1)) for item in value]))
+        items = [field(_ARRAY.values, any_value(item, depth + 1)) for item in value]
+        return field(_VALUE.array_value, b"".join(items))
     if isinstance(value, dict):
-        return field(b"\x32", attributes(b"\x0a", value, depth + 1))
+        return field(_VALUE.kvlist_value, attributes(_MAP.values, value, depth + 1))
     return any_value(str(value))
 
 
-def attribute(tag: bytes, key: str, value: Any, depth: int = 0) -> bytes:
-    return field(tag, field(b"\x0a", key.encode()) + field(b"\x12", any_value(value, depth)))
-
-
 def attributes(tag: bytes, values: Mapping[Any, Any], depth: int = 0) -> bytes:
-    return b"".join([attribute(tag, str(key), value, depth) for key, value in values.items()])
+    """A repeated `KeyValue` field."""
+    parts = []
+    for key, value in values.items():
+        if type(value) is str:  # most values are, so their cached prefix includes the string's own tag and length
+            encoded = value.encode()
+            parts.append(_TEXT_PREFIXES[tag, key, len(encoded)])
+        else:
+            encoded = any_value(value, depth)
+            parts.append(_PAIR_PREFIXES[tag, key, len(encoded)])
+        parts.append(encoded)
+    return b"".join(parts)
 
 
-def text_head(tag: bytes, key: str, length: int) -> bytes:
-    """All that stands before a string attribute's bytes."""
-    value = b"\x0a" + LENGTHS[length]
-    pair = field(b"\x0a", key.encode()) + b"\x12" + LENGTHS[len(value) + length] + value
-    return tag + LENGTHS[len(pair) + length] + pair
+def _pair_prefix(place: tuple[bytes, Any, int]) -> bytes:
+    """All of a `KeyValue` field that stands before a value of the given length."""
+    tag, key, length = place
+    opening = field(_PAIR.key, str(key).encode()) + _PAIR.value + varint(length)
+    return tag + varint(len(opening) + length) + opening
 
 
-def text_heads(tag: bytes, key: str, size: int) -> Memo[int, bytes]:
-    """One key's `text_head`, by length."""
-    return Memo(partial(text_head, tag, key), size)
+def _text_prefix(place: tuple[bytes, Any, int]) -> bytes:
+    """All of a `KeyValue` field that stands before a string of the given length."""
+    tag, key, length = place
+    opening = _VALUE.string_value + varint(length)
+    return _pair_prefix((tag, key, len(opening) + length)) + opening
+
+
+_PAIR_PREFIXES = Memo(_pair_prefix)
+_TEXT_PREFIXES = Memo(_text_prefix, size=8192)

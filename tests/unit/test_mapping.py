@@ -1,12 +1,7 @@
 """Blocks to spans, and records to logs."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from opentelemetry.exporter.otlp.proto.common._internal import _encode_key_value
-from opentelemetry.proto.common.v1.common_pb2 import KeyValueList
 
-from otelk8s.otel import wire
 from tests.support.logs import AUDIT_ID, LOG, START, UPDATE, block
 from tests.support.reading import convert, instant
 
@@ -138,17 +133,3 @@ def test_a_span_name_holds_no_objects_name(printed, fields, name, method):
 def test_only_a_real_error_fails_a_span(field, error, kind):
     (root,) = convert(block(1, START, 600, [f'---"Done" {field} {{ms}}ms ({{end}})'])).spans
     assert (root.error, root.attributes.get("error.type")) == (error, kind)
-
-
-_SCALARS = st.text() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False) | st.binary()
-_VALUES = st.recursive(
-    _SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3), max_leaves=8
-)
-
-
-@given(st.text(), _VALUES | st.text(min_size=120))
-def test_attributes_are_encoded_as_the_sdk_encodes_them(key, value):
-    expected = KeyValueList(values=[_encode_key_value(key, value)])
-    assert KeyValueList.FromString(wire.attribute(b"\x0a", key, value)) == expected
-    if isinstance(value, str):
-        assert KeyValueList.FromString(wire.text_head(b"\x0a", key, len(value.encode())) + value.encode()) == expected

@@ -1,0 +1,121 @@
+"""A `Trace[N]` block as spans. docs/attributes.md lists the attributes that are made here."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from otelk8s.model.operations import is_etcd_call, is_request, is_webhook_call, span_name, url_of, verb_of
+from otelk8s.model.records import Block, Step, Trace, error_of
+from otelk8s.model.sources import Source
+from otelk8s.model.spans import Event, Span, SpanKind
+from otelk8s.model.timestamps import MILLISECOND
+from otelk8s.otel import conventions
+from otelk8s.otel.ids import child_id
+
+
+def block_spans(
+    block: Block,
+    source: Source,
+    *,
+    parent_id: bytes = b"",
+    steps_as_spans: bool = False,
+    time_shift_ms: int | None = None,
+) -> list[Span]:
+    """The block's own span, and then those below it, each parent before its children."""
+    root = Span(
+        source=source,
+        trace_id=block.trace_id,
+        span_id=block.span_id,
+        parent_id=parent_id,
+        name=span_name(block.root),
+        kind=SpanKind.SERVER if is_request(block.root) else SpanKind.INTERNAL,
+        start=block.root.start,
+        end=block.root.end,
+        attributes=_trace_attributes(block.root),
+    )
+    root.attributes["klog.trace.id"] = block.number
+    root.attributes["klog.trace.complete"] = block.complete
+    root.attributes["otelk8s.cause"] = block.cause
+    if block.cause_detail:
+        root.attributes["otelk8s.cause.detail"] = block.cause_detail
+    if block.cause_duration:
+        root.attributes["otelk8s.cause.duration_ms"] = block.cause_duration / MILLISECOND
+    if time_shift_ms is not None:
+        root.attributes["otelk8s.time_shift_ms"] = time_shift_ms
+    return list(_with_items(root, block.root, steps_as_spans))
+
+
+def _with_items(span: Span, trace: Trace, steps_as_spans: bool) -> Iterator[Span]:
+    """Give a trace's span its events and status, and yield it with the spans below it."""
+    steps = trace.steps
+    _set_error(span, steps)
+    if not steps_as_spans:
+        span.events = [Event(step.name, step.time, _step_attributes(step)) for step in steps]
+    yield span
+    nested_count = step_count = 0
+    for item in trace.items:
+        if isinstance(item, Trace):
+            yield from _with_items(_nested_span(item, span, nested_count), item, steps_as_spans)
+            nested_count += 1
+        elif steps_as_spans:
+            yield _step_span(item, span, step_count)
+            step_count += 1
+
+
+def _nested_span(trace: Trace, parent: Span, position: int) -> Span:
+    calls_out = is_etcd_call(trace.name) or is_webhook_call(trace.name)
+    return Span(
+        source=parent.source,
+        trace_id=parent.trace_id,
+        span_id=child_id(parent.span_id, b"%d" % position),
+        parent_id=parent.span_id,
+        name=span_name(trace),
+        kind=SpanKind.CLIENT if calls_out else SpanKind.INTERNAL,
+        start=trace.start,
+        end=trace.end,
+        attributes=_trace_attributes(trace) | {"klog.trace.printed_duration_ms": trace.printed_duration / MILLISECOND},
+    )
+
+
+def _step_span(step: Step, parent: Span, position: int) -> Span:
+    """A step's time is its end. Its duration can be negative or too long, so the span is kept inside its parent."""
+    end = min(max(step.time, parent.start), parent.end)
+    span = Span(
+        source=parent.source,
+        trace_id=parent.trace_id,
+        span_id=child_id(parent.span_id, b"step %d" % position),
+        parent_id=parent.span_id,
+        name=step.name,
+        start=min(max(step.time - step.duration, parent.start), end),
+        end=end,
+        attributes=_step_attributes(step),
+    )
+    _set_error(span, [step])
+    return span
+
+
+def _trace_attributes(trace: Trace) -> dict[str, Any]:
+    attributes = conventions.field_attributes(trace.fields)
+    if trace.name:
+        attributes["klog.trace.name"] = trace.name
+    if is_etcd_call(trace.name):
+        attributes["db.system.name"] = "etcd"
+    if url := url_of(trace):
+        attributes |= conventions.request_attributes(url, trace.fields)
+    if verb := verb_of(trace):
+        attributes |= conventions.method_attributes(verb)
+    return attributes
+
+
+def _step_attributes(step: Step) -> dict[str, Any]:
+    attributes = conventions.field_attributes(step.fields)
+    attributes["klog.step.duration_ms"] = step.duration / MILLISECOND
+    return attributes
+
+
+def _set_error(span: Span, steps: list[Step]) -> None:
+    """A span has failed if one of its steps has."""
+    for step in steps:
+        if step.fields and (error := error_of(step)):
+            span.error = error
+            span.attributes["error.type"] = conventions.error_type(error)
+            return
