@@ -9,7 +9,7 @@ from pathlib import Path
 from otelk8s import config
 from otelk8s.exporters.targets import Targets, host_and_port, resolve_targets
 from otelk8s.model.settings import Settings, UsageError, address_of
-from otelk8s.receivers.context import server_context
+from otelk8s.receivers.listeners import check_certificates
 from otelk8s.report.links import trace_link
 
 
@@ -17,9 +17,7 @@ def check(settings: Settings) -> Targets:
     targets = resolve_targets(settings)
     receivers, admin = settings.receivers, settings.admin
     trace_link(admin.jaeger_url, admin.grafana_url)
-    server_context(receivers.forward.tls, "forward")
-    server_context(receivers.otlp_grpc.tls, "otlp_grpc")
-    server_context(receivers.otlp_http.tls, "otlp_http")
+    check_certificates(receivers)
     listening = {key: address for key, listen in config.listeners(settings).items() if (address := address_of(listen))}
     if not listening.keys() - {"admin"} and not receivers.kafka:
         raise UsageError("receivers: every one is off; give one an address")

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
-from otelk8s.klog.assembler import RESTART_GRACE
-from otelk8s.klog.fragments import SETTLE_SECONDS
 from otelk8s.model.limits import MIB, Busy
 from otelk8s.model.records import Chunk
 from otelk8s.model.settings import Queue
@@ -16,6 +14,7 @@ from otelk8s.model.telemetry import Telemetry
 
 _TICK_SECONDS = 0.1
 _RETRY_SECONDS = 0.25
+_NEARLY_DUE_SECONDS = 2.5  # held data that is due this soon goes out at shutdown
 _FREED_ON_A_FULL_DISK = 8 * MIB
 _MOST_LINES_AT_ONCE = 5000
 
@@ -37,6 +36,8 @@ def count_received(telemetry: Telemetry, receiver: str, chunk: Chunk) -> int:
 
 
 class Intake:
+    """Takes chunks from all receivers, and answers each sender only once its chunks are stored."""
+
     def __init__(self, queue: Queue, processor: Processor, outbox: Outbox, telemetry: Telemetry) -> None:
         self._limit = queue_limit(queue)
         self._drops = queue.when_full == "drop_oldest"
@@ -51,10 +52,10 @@ class Intake:
         self._pushing_back = self._closed = False
 
     def _now(self) -> float:
-        """Fragments wait only while their other pieces could come in."""
+        """The clock for held data. It stands still while no input can come: when pushing back, or in a long commit."""
         moment = time.monotonic()
         if not self._pushing_back:
-            self._accepting_seconds += min(moment - self._read_at, 2 * _TICK_SECONDS)  # nor can they while we are busy
+            self._accepting_seconds += min(moment - self._read_at, 2 * _TICK_SECONDS)
         self._read_at = moment
         return self._accepting_seconds
 
@@ -166,6 +167,6 @@ class Intake:
         with contextlib.suppress(Busy):
             if self._durable:
                 now = self._now()
-                self._processor.expire(now + SETTLE_SECONDS + RESTART_GRACE, clock=now)
+                self._processor.expire(now + _NEARLY_DUE_SECONDS, clock=now)
             else:
                 self._processor.close()

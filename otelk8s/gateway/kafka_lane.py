@@ -21,7 +21,7 @@ _PATIENCE = 2.0  # pausing drops what is fetched, so a short wait comes first
 
 
 class KafkaLane:
-    """Each partition has its own assembler, so that its fragments can be discarded when it is revoked."""
+    """Each partition has its own pipeline, so that what it holds can be discarded when it is revoked."""
 
     def __init__(
         self, settings: Settings, kafka: KafkaReceiver, enricher: Enricher, outbox: Outbox, activity: RecentActivity

@@ -28,6 +28,8 @@ _HISTOGRAM = "slow_request.duration"
 
 
 class Metrics:
+    """Serves the counters and gauges of the catalog to Prometheus and to an OTLP exporter."""
+
     def __init__(self, activity: RecentActivity, gauges: Callable[[], Values]) -> None:
         self._activity = activity
         self._gauges = gauges
@@ -37,8 +39,8 @@ class Metrics:
         self._registry.register(_SlowRequests(activity))
         self._otlp = sdk.InMemoryMetricReader()
         prometheus = PrometheusMetricReader(scope_info_enabled=False, registry=self._registry)
-        resource = Resource.create({"service.name": "otelk8s"})
-        self._provider = MeterProvider([prometheus, self._otlp], resource, shutdown_on_exit=False)
+        self._resource = Resource.create({"service.name": "otelk8s"})
+        self._provider = MeterProvider([prometheus, self._otlp], self._resource, shutdown_on_exit=False)
         meter = self._provider.get_meter(SCOPE)
         makers: dict[str, Callable[..., object]] = {
             "counter": meter.create_observable_counter,
@@ -63,18 +65,16 @@ class Metrics:
         encode, content_type = choose_encoder(accept)
         return encode(self._registry), content_type
 
-    def otlp_request(self) -> bytes:
-        from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
-
+    def collect(self) -> sdk.MetricsData:
+        """Every metric, for an OTLP exporter."""
         self._read()
         data = self._otlp.get_metrics_data()
-        if data is None:
-            return b""
-        own = data.resource_metrics[0]
-        metrics = [metric for scope in own.scope_metrics for metric in scope.metrics]
-        metrics += [self._histogram()] if self._activity.durations else []
-        whole = sdk.ResourceMetrics(own.resource, [sdk.ScopeMetrics(InstrumentationScope(SCOPE), metrics, "")], "")
-        return encode_metrics(sdk.MetricsData([whole])).SerializeToString()
+        resources = data.resource_metrics if data else ()
+        metrics = [metric for each in resources for scope in each.scope_metrics for metric in scope.metrics]
+        if self._activity.durations:
+            metrics.append(self._histogram())
+        scope = sdk.ScopeMetrics(InstrumentationScope(SCOPE), metrics, "")
+        return sdk.MetricsData([sdk.ResourceMetrics(self._resource, [scope], "")])
 
     def _histogram(self) -> sdk.Metric:
         metric = METRICS[_HISTOGRAM]

@@ -10,6 +10,8 @@ def _offsets(origins: Iterable[Origin | None]) -> list[int]:
 
 
 class SafeOffset:
+    """The offset that may be committed for one partition."""
+
     def __init__(self) -> None:
         self.next = 0  # after the last message read
         self._spans: list[tuple[int, int]] = []  # the first and last offset of records made of several messages

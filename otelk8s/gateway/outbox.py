@@ -12,6 +12,8 @@ from otelk8s.store.queue import Store
 
 
 class Outbox:
+    """Queues each batch once for every exporter of its signal, and runs one delivery task for each exporter."""
+
     def __init__(
         self, store: Store, targets: Targets, set_aside: SetAside, telemetry: Telemetry, linger: float = 0
     ) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -11,7 +10,6 @@ from otelk8s import config
 from otelk8s.enrich.resources import Enricher
 from otelk8s.gateway.activity import RecentActivity
 from otelk8s.gateway.outbox import Outbox
-from otelk8s.klog.lines import Tally
 from otelk8s.model.limits import Busy
 from otelk8s.model.output import Output
 from otelk8s.model.records import Chunk, Record
@@ -21,6 +19,8 @@ from otelk8s.pipeline import Pipeline
 
 
 class Processor:
+    """Runs one pipeline, and commits its output together with the changes to its held state."""
+
     def __init__(
         self,
         settings: Settings,
@@ -90,12 +90,12 @@ class Processor:
             self._activity.saw(output)
             if output.excluded:
                 self._telemetry.ignored("excluded", output.excluded)
-            self._count(self._pipeline.tally)
+            self._count_tally()
         self._stale = False
         return output.in_order
 
-    def _count(self, tally: Tally) -> None:
-        counts: Counter[tuple[str, ...]] = self._telemetry.counts
+    def _count_tally(self) -> None:
+        counts, tally = self._telemetry.counts, self._pipeline.tally
         counts["records", "info"] += tally.skipped
         counts["blocks", "unparsed"] += tally.unparsed_blocks
         counts["blocks", "late_piece"] += tally.late_pieces
@@ -103,5 +103,5 @@ class Processor:
             counts["lines", outcome] += getattr(tally, outcome)
         for limit in tally.past_limits:
             self._telemetry.limit_reached(limit)
-        for name, zero in msgspec.structs.asdict(Tally()).items():
+        for name, zero in msgspec.structs.asdict(type(tally)()).items():
             setattr(tally, name, zero)

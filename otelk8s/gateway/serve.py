@@ -1,19 +1,16 @@
 """Starts the parts in order, and stops them in the other."""
 
 import asyncio
-import contextlib
 import gc
 import os
 import signal
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Protocol
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING, Any
 
 from otelk8s import config
 from otelk8s.enrich.resources import Enricher
-from otelk8s.exporters.delivery import SetAside, transport_for
-from otelk8s.exporters.targets import Targets, backend_of, otlp_target
+from otelk8s.exporters.delivery import SetAside
+from otelk8s.exporters.targets import Targets, backend_of
 from otelk8s.gateway.activity import RecentActivity
 from otelk8s.gateway.admin import AdminServer
 from otelk8s.gateway.health import Health
@@ -26,8 +23,7 @@ from otelk8s.model.sources import Source
 from otelk8s.model.telemetry import Telemetry, log
 from otelk8s.receivers.budget import Budget
 from otelk8s.receivers.context import Context
-from otelk8s.receivers.forward import ForwardServer
-from otelk8s.receivers.otlp_http import OtlpHttpServer
+from otelk8s.receivers.listeners import Listener, listeners_of
 from otelk8s.report.links import trace_link
 from otelk8s.store.dead_letters import DeadLetters
 from otelk8s.store.queue import Store
@@ -40,13 +36,7 @@ _YOUNG_OBJECTS = 50_000  # a chunk's objects die together, so collecting among t
 
 
 class CannotServe(Exception):
-    pass
-
-
-class Listener(Protocol):
-    async def start(self, host: str, port: int) -> int: ...
-
-    async def stop(self) -> None: ...
+    """The process cannot start, or cannot go on."""
 
 
 def _drawing() -> Callable[[Source, Record, Block], None]:
@@ -58,6 +48,8 @@ def _drawing() -> Callable[[Source, Record, Block], None]:
 
 
 class Gateway:
+    """One `serve` process: receivers -> intake -> processor -> outbox -> exporters, with the admin port beside them."""
+
     def __init__(self, settings: Settings, targets: Targets) -> None:
         self._settings = settings
         self._targets = targets
@@ -106,15 +98,7 @@ class Gateway:
         returned = tuple(each.tag_prefix for each in settings.exporters.values() if each.protocol == "forward")
         budget = Budget(settings.limits.in_flight_bytes)
         context = Context(self._intake.submit, self._telemetry, settings.limits, budget, receivers.line_keys, returned)
-        listeners: dict[str, tuple[Listener, tuple[str, int]]] = {}
-        if address := address_of(receivers.forward.listen):
-            listeners["forward"] = ForwardServer(receivers.forward, context), address
-        if address := address_of(receivers.otlp_grpc.listen):
-            from otelk8s.receivers.otlp_grpc import OtlpGrpcServer
-
-            listeners["otlp-grpc"] = OtlpGrpcServer(receivers.otlp_grpc, context), address
-        if address := address_of(receivers.otlp_http.listen):
-            listeners["otlp-http"] = OtlpHttpServer(receivers.otlp_http, context), address
+        listeners = listeners_of(receivers, context)
         if address := address_of(settings.admin.listen):
             listeners["admin"] = self._admin, address
         return listeners
@@ -186,20 +170,9 @@ class Gateway:
             await outbox.close()
 
     async def _push_metrics(self) -> None:
-        name = self._settings.admin.metrics_exporter
-        own = next(iter(self._targets[name].values()))
-        exporter = self._settings.exporters.get(name, own.exporter)
-        target = otlp_target(name, exporter, "metrics", {} if exporter.endpoint else os.environ) or own
-        transport = transport_for(replace(target, exporter=own.exporter), "metrics")
-        interval = os.environ.get("OTEL_METRIC_EXPORT_INTERVAL", "")
-        try:
-            while True:
-                await asyncio.sleep(int(interval) / 1000 if interval.isdigit() else 60)
-                with contextlib.suppress(OSError):
-                    if (outcome := await transport.send(self._admin.metrics.otlp_request())).kind != "sent":
-                        self._telemetry.warn(("metrics",), f"exporter {name} did not take the metrics ({outcome.kind})")
-        finally:
-            await transport.close()
+        from otelk8s.gateway.metrics_push import push_metrics
+
+        await push_metrics(self._settings, self._targets, self._admin.metrics.collect, self._telemetry)
 
 
 async def serve(settings: Settings, targets: Targets) -> None:

@@ -13,6 +13,8 @@ _QUIET_SECONDS = 60.0
 
 
 class Telemetry:
+    """The process's counters and current problems, and the warnings that go with them."""
+
     def __init__(self) -> None:
         self.counts: Counter[tuple[str, ...]] = Counter()  # a metric's name, then its label values
         self.problems: dict[str, str] = {}  # what is wrong now, for the status page

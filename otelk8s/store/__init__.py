@@ -1,1 +1,1 @@
-"""The state directory: the queue, the assembler's saved state, and refused data."""
+"""The state directory: the queue, the pipeline's held state, and refused data."""

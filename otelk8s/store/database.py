@@ -1,14 +1,10 @@
-"""Opens the SQLite file, whatever state it is in."""
+"""Locks the state directory, and opens the SQLite file in it."""
 
 import contextlib
 import fcntl
-import shutil
 import sqlite3
-import tempfile
-import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from otelk8s.model.telemetry import Telemetry
 
@@ -27,7 +23,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_TABLES = ("batches", "sources", "chunks")
+TABLES = ("batches", "sources", "chunks")
 _JOURNAL_RESERVE = 1024 * 1024
 
 
@@ -83,7 +79,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
             connection.executescript(_SCHEMA)
         if connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("it fails its check")
-        for table in _TABLES:
+        for table in TABLES:
             connection.execute(f"SELECT id FROM {table} LIMIT 1")
     except BaseException:
         connection.close()
@@ -94,77 +90,17 @@ def connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _reserve_journal(path: Path) -> None:
-    with contextlib.suppress(OSError), _journal(path).open("ab") as journal:
+    with contextlib.suppress(OSError), journal_of(path).open("ab") as journal:
         journal.write(bytes(max(0, _JOURNAL_RESERVE - journal.tell())))
 
 
-def _journal(path: Path) -> Path:
+def journal_of(path: Path) -> Path:
     return path.with_name(path.name + "-journal")
 
 
 def is_damage(error: Exception) -> bool:
-    """As against a full or failing disk, or a lack of permission."""
+    """Whether the file is at fault, and not a full or failing disk or a lack of permission."""
     name = getattr(error, "sqlite_errorname", "")
     return not name.startswith(
         ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY", "SQLITE_NOMEM")
     )
-
-
-def salvage(path: Path, why: Exception, telemetry: Telemetry) -> sqlite3.Connection:
-    """Set a damaged store aside, and start a new one with every row that can still be read."""
-    aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
-    path.rename(aside)
-    with contextlib.suppress(OSError):
-        _journal(path).rename(_journal(aside))
-    fresh = connect(path)
-    with path.open("rb") as file:
-        first_page = file.read(PAGE_SIZE)
-    saved = 0
-    with contextlib.suppress(OSError, sqlite3.Error), _readable(aside, first_page) as damaged:
-        for table in _TABLES:
-            fresh.execute("BEGIN")
-            for row in _rows(damaged, table):
-                with contextlib.suppress(sqlite3.IntegrityError, sqlite3.ProgrammingError):
-                    fresh.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
-            fresh.execute("DELETE FROM batches WHERE typeof(body) != 'blob' OR typeof(items) != 'integer'")
-            fresh.execute("COMMIT")
-            saved = fresh.execute("SELECT count(*) FROM batches").fetchone()[0]
-    fresh.rollback()
-    telemetry.store_trouble(
-        "damaged", f"the store was damaged ({why}): it is set aside as {aside}, and {saved} batches were salvaged"
-    )
-    return fresh
-
-
-@contextlib.contextmanager
-def _readable(damaged: Path, first_page: bytes) -> Iterator[sqlite3.Connection]:
-    """Every store has the same first page, so a new one's can stand in for one that is lost."""
-    with tempfile.TemporaryDirectory(dir=damaged.parent) as folder:
-        connection = sqlite3.connect(damaged)
-        try:
-            connection.execute("PRAGMA writable_schema = ON")  # lets a file that was cut short be read
-            connection.execute("SELECT id FROM batches LIMIT 0")
-        except (sqlite3.Error, UnicodeDecodeError):
-            connection.close()
-            copy = Path(shutil.copy(damaged, folder))
-            with copy.open("r+b") as file:
-                file.write(first_page[:28] + bytes(4) + first_page[32:])  # with no page count
-            connection = sqlite3.connect(copy)
-        with contextlib.closing(connection):
-            yield connection
-
-
-def _rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
-    """One row at a time, stepping over those on damaged pages, and faster the longer the damage lasts."""
-    last, misses = 0, 0
-    while last < 2**62:
-        try:
-            row = connection.execute(f"SELECT * FROM {table} WHERE id > ? ORDER BY id LIMIT 1", (last,)).fetchone()
-        except sqlite3.Error:
-            misses += 1
-            last += 2 ** (misses // 64)
-            continue
-        if row is None:
-            return
-        last, misses = max(row[0], last + 1), 0
-        yield row

@@ -21,6 +21,8 @@ class DeadLetter(msgspec.Struct, frozen=True):
 
 
 class DeadLetters:
+    """The file of refused batches, which `serve` adds to and `resend` takes from, perhaps at the same time."""
+
     def __init__(self, directory: Path, max_bytes: int) -> None:
         self.path = directory / "dead-letters.jsonl"
         self._claimed = directory / "dead-letters.resending.jsonl"

@@ -13,6 +13,7 @@ from otelk8s.model.batches import Batch, Queued, Signal
 from otelk8s.model.limits import MIB, Busy
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.store import database
+from otelk8s.store.salvage import salvage
 
 Lane = tuple[str, str]  # exporter and signal
 
@@ -24,7 +25,7 @@ _LARGEST_EMPTY_FILE = 64 * MIB
 
 
 class Store:
-    """With no directory it lives in memory."""
+    """Batches that wait for each exporter, held state and the ids of recent chunks. With no directory, in memory."""
 
     def __init__(self, directory: Path | None, telemetry: Telemetry) -> None:
         self.items: Counter[Lane] = Counter()
@@ -42,7 +43,7 @@ class Store:
             except (sqlite3.Error, UnicodeDecodeError) as error:
                 if not (self._path and database.is_damage(error)):
                     raise
-                self._db = database.salvage(self._path, error, telemetry)
+                self._db = salvage(self._path, error, telemetry)
         except (sqlite3.Error, OSError) as error:
             raise database.StoreError(f"cannot open the store in {directory}: {error}") from None
         self._count()
@@ -75,7 +76,7 @@ class Store:
             if self._path and database.is_damage(error):
                 self._db.close()
                 with contextlib.suppress(sqlite3.Error, OSError):
-                    self._db = database.salvage(self._path, error, self._telemetry)
+                    self._db = salvage(self._path, error, self._telemetry)
                     self._count()
             raise Busy(f"the store cannot be used now: {error}") from None
 
@@ -165,6 +166,12 @@ class Store:
                 last = row_id
         query = f"SELECT id, items, checksum, body {lane} AND id <= ? ORDER BY id"
         return self._db.execute(query, (exporter, signal, last)).fetchall()
+
+    async def oldest(self, exporter: str, signal: Signal, max_bytes: int) -> list[Queued]:
+        return self.take(exporter, signal, max_bytes)
+
+    async def remove(self, exporter: str, ids: Sequence[int], requeue: Sequence[Batch] = ()) -> None:
+        self.replace(exporter, ids, requeue)
 
     def put_back(self, ids: Sequence[int]) -> None:
         self._taken.difference_update(ids)

@@ -5,8 +5,8 @@ import time
 
 import msgpack
 
+from tests.bench import load as replayed
 from tests.bench import target
-from tests.bench.load import make_chunks, send_all
 from tests.support import excess, free_port, logs, senders
 from tests.support.backend import Backend
 from tests.support.faults import Ledger, Load, SmallDisk, Storm, losses
@@ -67,11 +67,10 @@ def faults(folder):
 
 
 def backlog(folder):
-    chunks = make_chunks(100_000, 0.05, whole_records=True)
     peaks = []
     for times in (1, 10):
         with Serve(folder / str(times), *Backend("grpc").flags) as serve:
-            send_all(serve.forward, chunks * times)
+            replayed.backlog(replayed.real_lines(times * 100_000)).send(serve.forward)
             queued = serve.metric("queue_size_bytes") / 1e6
             peaks.append(serve.peak_megabytes)
             target(f"a backlog of {times * 100_000:,} lines ({queued:.0f} MB on disk)", peaks[-1], 150, " MB")

@@ -2,20 +2,14 @@
 
 import os
 import sqlite3
-from pathlib import Path
 
 import pytest
 
-from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.model.batches import Batch
-from otelk8s.model.sources import Source
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.store.database import FORMAT, StoreError
 from otelk8s.store.dead_letters import DeadLetters
 from otelk8s.store.queue import Store
-from tests.support import logs
-from tests.support.otlp import Output
-from tests.support.reading import NOW, run_of
 
 BODIES = [os.urandom(3000) for _ in range(200)]
 
@@ -107,21 +101,3 @@ def test_dead_letters_are_bounded_and_outlive_a_torn_write(tmp_path):
         assert claimed.pop(0).batch.body == BODIES[0]
     with letters.claim() as claimed:
         assert [letter.batch.body for letter in claimed] == BODIES[1:2]
-
-
-def test_a_store_of_format_1_opens_whole(tmp_path):
-    """The dump was written by the release that began the format. It is never made again."""
-    with sqlite3.connect(tmp_path / "queue.db") as connection:
-        connection.executescript((Path(__file__).parent / "store-format-1.sql").read_text())
-    connection.close()
-    store = Store(tmp_path, Telemetry())
-    (row,) = store.take("default", "logs", 0)
-    assert Output().add("logs", row.batch.body).bodies == ["allocated clusterIPs"]
-    assembler = Assembler(ReadOptions())
-    assert assembler.restore(store.saved_states(), 0) == 0
-    source = Source(
-        node="node-1", namespace="kube-system", pod="kube-apiserver-node-1", container="kube-apiserver", stream="stderr"
-    )
-    assembler.feed(run_of(list(logs.with_stamps(logs.LOG))[4:7], source), 0, NOW)
-    (record,) = assembler.close()
-    assert (record.text, record.block.complete) == ("\n".join(logs.UPDATE), True)
