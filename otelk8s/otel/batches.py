@@ -17,7 +17,7 @@ from otelk8s.model.spans import Span
 from otelk8s.otel.block_spans import block_spans
 from otelk8s.otel.logs import encode_log, shared_fields
 from otelk8s.otel.spans import encode_span
-from otelk8s.otel.wire import attributes, field, tags_of
+from otelk8s.otel.wire import attributes, field, prefix, tags_of
 
 BATCH_BYTES = 1024 * 1024
 
@@ -45,28 +45,30 @@ def trace_batches(spans: Iterable[Span]) -> Iterator[Batch]:
 
 
 def _batches(signal: Signal, encoded: Mapping[Source, list[bytes]]) -> Iterator[Batch]:
-    groups: list[bytes] = []
+    parts: list[bytes] = []
     size = count = 0
     for source, all_items in encoded.items():
-        for items in _within_size(all_items):
-            scoped = field(_GROUP.scope_logs, b"".join([_SCOPE, *items]))
-            group = field(_REQUEST.resource_logs, _RESOURCES[source] + scoped)
-            if groups and size + len(group) > BATCH_BYTES:
-                yield Batch(signal, count, b"".join(groups))
-                groups, size, count = [], 0, 0
-            groups.append(group)
-            size += len(group)
+        for items, length in _within_size(all_items):
+            opening = _RESOURCES[source] + prefix(_GROUP.scope_logs, length, _SCOPE)
+            opening = prefix(_REQUEST.resource_logs, length, opening)
+            if parts and size + len(opening) + length > BATCH_BYTES:
+                yield Batch(signal, count, b"".join(parts))
+                parts, size, count = [], 0, 0
+            parts += (opening, *items)
+            size += len(opening) + length
             count += len(items)
-    if groups:
-        yield Batch(signal, count, b"".join(groups))
+    if parts:
+        yield Batch(signal, count, b"".join(parts))
 
 
-def _within_size(items: list[bytes]) -> Iterator[list[bytes]]:
-    if len(items) > 1 and sum(map(len, items)) > BATCH_BYTES:
+def _within_size(items: list[bytes]) -> Iterator[tuple[list[bytes], int]]:
+    """The items in lists that each fit a batch, with each list's length in bytes."""
+    length = sum(map(len, items))
+    if len(items) > 1 and length > BATCH_BYTES:
         yield from _within_size(items[: len(items) // 2])
         yield from _within_size(items[len(items) // 2 :])
     elif items:
-        yield items
+        yield items, length
 
 
 def _resource(source: Source) -> bytes:

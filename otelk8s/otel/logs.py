@@ -1,6 +1,6 @@
 """A record as OTLP bytes."""
 
-from typing import Any
+from functools import partial
 
 from opentelemetry.proto.logs.v1 import logs_pb2
 
@@ -8,7 +8,7 @@ from otelk8s.model.memo import Memo
 from otelk8s.model.records import SEVERITIES, Origin, Record
 from otelk8s.model.sources import Source, unpack_attributes
 from otelk8s.otel.conventions import site_attributes
-from otelk8s.otel.wire import any_value, attributes, field, fixed64, tags_of, varint
+from otelk8s.otel.wire import any_value, attributes, field, fixed64, prefix, tags_of, text_prefix, varint
 
 _SCOPE_LOGS = tags_of(logs_pb2.ScopeLogs)
 _LOG = tags_of(logs_pb2.LogRecord)
@@ -26,21 +26,18 @@ def encode_log(record: Record, shared: bytes) -> bytes:
     """One item of `ScopeLogs.log_records`. The line's severity and ids beat the shipper's; its attributes do not."""
     origin = record.origin or _NO_ORIGIN
     site, pairs = record.site, record.attributes
-    body: Any = record.message
     if origin.body and not (site or record.block) and record.text.startswith(("{", "[")):
-        body = unpack_attributes(origin.body)["body"]  # it was shipped as a map or a list, and stays one
+        body = any_value(unpack_attributes(origin.body)["body"])  # it was shipped as a map or a list, and stays one
+        body_prefix = prefix(_LOG.body, len(body))
+    else:
+        body = record.message.encode()
+        body_prefix = _TEXT_BODY_PREFIXES[len(body)]
     if origin.attributes:
         pairs = (pairs or {}) | unpack_attributes(origin.attributes)
     if pairs and not _SITE_KEYS.isdisjoint(pairs):  # no key may be written twice
         site, pairs = "", site_attributes(site) | pairs
 
-    parts = [
-        _LOG.time_unix_nano,
-        fixed64(record.time),
-        _CALL_SITES[record.severity, site],
-        field(_LOG.body, any_value(body)),
-        shared,
-    ]
+    parts = [_LOG.time_unix_nano, fixed64(record.time), _CALL_SITES[record.severity, site], body_prefix, body, shared]
     if pairs:
         parts.append(attributes(_LOG.attributes, pairs))
     if not record.severity:
@@ -48,7 +45,8 @@ def encode_log(record: Record, shared: bytes) -> bytes:
     ids = record.block or origin
     if ids.trace_id or ids.span_id:
         parts += field(_LOG.trace_id, ids.trace_id), field(_LOG.span_id, ids.span_id)
-    return field(_SCOPE_LOGS.log_records, b"".join(parts))
+    log = b"".join(parts)
+    return _LOG_PREFIXES[len(log)] + log
 
 
 def _severity(number: int, text: str) -> bytes:
@@ -63,3 +61,5 @@ def _call_site(severity_and_site: tuple[str, str]) -> bytes:
 
 
 _CALL_SITES = Memo(_call_site)
+_TEXT_BODY_PREFIXES = Memo[int, bytes](partial(text_prefix, _LOG.body), size=4096)
+_LOG_PREFIXES = Memo[int, bytes](partial(prefix, _SCOPE_LOGS.log_records), size=4096)

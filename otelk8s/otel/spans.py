@@ -2,7 +2,7 @@
 
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from otelk8s.model.spans import Event, Link, Span
+from otelk8s.model.spans import Event, Link, Span, SpanKind
 from otelk8s.otel.wire import attributes, field, fixed64, tags_of, varint
 
 _SCOPE_SPANS = tags_of(trace_pb2.ScopeSpans)
@@ -10,6 +10,7 @@ _SPAN = tags_of(trace_pb2.Span)
 _EVENT = tags_of(trace_pb2.Span.Event)
 _LINK = tags_of(trace_pb2.Span.Link)
 _STATUS = tags_of(trace_pb2.Status)
+_KINDS = {kind: _SPAN.kind + varint(kind) for kind in SpanKind}
 
 
 def encode_span(span: Span) -> bytes:
@@ -19,7 +20,7 @@ def encode_span(span: Span) -> bytes:
         field(_SPAN.span_id, span.span_id),
         field(_SPAN.parent_span_id, span.parent_id),
         field(_SPAN.name, span.name.encode()),
-        _SPAN.kind + varint(span.kind),
+        _KINDS[span.kind],
         _SPAN.start_time_unix_nano + fixed64(span.start),
         _SPAN.end_time_unix_nano + fixed64(span.end),
         attributes(_SPAN.attributes, span.attributes),

@@ -33,12 +33,12 @@ fixed64 = Struct("<Q").pack
 
 def varint(number: int) -> bytes:
     """Seven bits in each byte, the lowest first. The top bit says that another byte follows."""
-    encoded = bytearray()
+    groups = []
     while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
+        groups.append(number & 0x7F | 0x80)
         number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
+    groups.append(number)
+    return bytes(groups)
 
 
 def tags_of(message: type[Message]) -> SimpleNamespace:
@@ -51,12 +51,22 @@ _VALUE = tags_of(common_pb2.AnyValue)
 _PAIR = tags_of(common_pb2.KeyValue)
 _ARRAY = tags_of(common_pb2.ArrayValue)
 _MAP = tags_of(common_pb2.KeyValueList)
-_LENGTHS = Memo(varint, size=8192)
+_VARINTS = Memo(varint, size=8192)
 
 
 def field(tag: bytes, payload: bytes) -> bytes:
     """A field that holds a string, bytes or a message."""
-    return tag + _LENGTHS[len(payload)] + payload
+    return tag + _VARINTS[len(payload)] + payload
+
+
+def prefix(tag: bytes, length: int, opening: bytes = b"") -> bytes:
+    """The start of a field whose content is `opening` and then `length` more bytes."""
+    return tag + varint(len(opening) + length) + opening
+
+
+def text_prefix(tag: bytes, length: int) -> bytes:
+    """The start of an `AnyValue` field that holds a string of this length."""
+    return prefix(tag, length, prefix(_VALUE.string_value, length))
 
 
 def any_value(value: Any, depth: int = 0) -> bytes:
@@ -66,7 +76,7 @@ def any_value(value: Any, depth: int = 0) -> bytes:
     if isinstance(value, float):
         return _VALUE.double_value + double(value)
     if isinstance(value, bool):
-        return _VALUE.bool_value + varint(value)
+        return _VALUE.bool_value + _VARINTS[value]
     if isinstance(value, int) and -(2**63) <= value < 2**63:
         return _VALUE.int_value + varint(value % 2**64)
     if isinstance(value, bytes):
@@ -84,32 +94,26 @@ def any_value(value: Any, depth: int = 0) -> bytes:
 
 
 def attributes(tag: bytes, values: Mapping[Any, Any], depth: int = 0) -> bytes:
-    """A repeated `KeyValue` field."""
+    """A repeated `KeyValue` field. Keys recur, so all that stands before a value's own bytes is cached."""
     parts = []
     for key, value in values.items():
-        if type(value) is str:  # most values are, so their cached prefix includes the string's own tag and length
+        kind = type(value)
+        if kind is str:
             encoded = value.encode()
-            parts.append(_TEXT_PREFIXES[tag, key, len(encoded)])
+        elif kind is float:
+            encoded = double(value)
         else:
             encoded = any_value(value, depth)
-            parts.append(_PAIR_PREFIXES[tag, key, len(encoded)])
+        parts.append(_PAIR_PREFIXES[tag, key, kind, len(encoded)])
         parts.append(encoded)
     return b"".join(parts)
 
 
-def _pair_prefix(place: tuple[bytes, Any, int]) -> bytes:
-    """All of a `KeyValue` field that stands before a value of the given length."""
-    tag, key, length = place
-    opening = field(_PAIR.key, str(key).encode()) + _PAIR.value + varint(length)
-    return tag + varint(len(opening) + length) + opening
+def _pair_prefix(pair: tuple[bytes, Any, type, int]) -> bytes:
+    tag, key, kind, length = pair
+    opening = {str: _VALUE.string_value + varint(length), float: _VALUE.double_value}.get(kind, b"")
+    opening = field(_PAIR.key, str(key).encode()) + prefix(_PAIR.value, length, opening)
+    return prefix(tag, length, opening)
 
 
-def _text_prefix(place: tuple[bytes, Any, int]) -> bytes:
-    """All of a `KeyValue` field that stands before a string of the given length."""
-    tag, key, length = place
-    opening = _VALUE.string_value + varint(length)
-    return _pair_prefix((tag, key, len(opening) + length)) + opening
-
-
-_PAIR_PREFIXES = Memo(_pair_prefix)
-_TEXT_PREFIXES = Memo(_text_prefix, size=8192)
+_PAIR_PREFIXES = Memo(_pair_prefix, size=8192)
