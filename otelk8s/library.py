@@ -53,16 +53,14 @@ def export_spans(
     """
     from opentelemetry.sdk.trace.export import SpanExportResult
 
-    from otelk8s.otel.sdk import readable_spans
+    from otelk8s.otel.sdk import readable_span
 
     enricher = Enricher(Defaults(dict(resource or {}), "kube-apiserver", describe_the_input=True))
     pipeline = Pipeline(config.pipeline_options(Settings(), from_files=True), enricher)
     blocks = (record for record in records if record.block)
     count = 0
     while some := list(islice(blocks, _BLOCKS_PER_EXPORT)):
-        spans = [
-            span for batch in pipeline.encode(pipeline.collect(some), ["traces"]) for span in readable_spans(batch)
-        ]
+        spans = [readable_span(span) for span in pipeline.spans(pipeline.collect(some))]
         if exporter.export(spans) is SpanExportResult.FAILURE:
             raise RuntimeError(f"the exporter failed, after {count} spans")
         count += len(spans)

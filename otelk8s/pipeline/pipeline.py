@@ -20,10 +20,11 @@ from otelk8s.model.output import Output
 from otelk8s.model.records import Origin, Record, Run
 from otelk8s.model.settings import Settings
 from otelk8s.model.sources import Source
+from otelk8s.model.spans import Span
 from otelk8s.model.timestamps import MILLISECOND
-from otelk8s.otel.batches import log_batches, span_batches
+from otelk8s.otel.batches import log_batches, trace_batches
+from otelk8s.otel.block_spans import block_spans
 from otelk8s.otel.ids import assign_ids
-from otelk8s.otel.spans import SpanEncoder
 
 _IDLE_SECONDS = 0.25
 
@@ -47,7 +48,6 @@ class Pipeline:
         self._assembler = Assembler(
             ReadOptions(options.calendar, settings.limits, settings.hold_seconds, options.from_files, options.skip_info)
         )
-        self._spans = SpanEncoder(steps_as_spans=settings.steps == "spans", time_shift_ms=options.time_shift_ms)
         self._file_clock = 0.0
         self.tally = self._assembler.tally
 
@@ -145,10 +145,16 @@ class Pipeline:
             output.records.setdefault(self._enricher.enrich(source), []).extend(group)
         return output
 
+    def spans(self, output: Output) -> Iterator[Span]:
+        steps_as_spans = self._settings.steps == "spans"
+        for source, records in output.records.items():
+            for block in (record.block for record in records if record.block):
+                yield from block_spans(block, source, steps_as_spans=steps_as_spans, time_shift_ms=self._time_shift_ms)
+
     def encode(self, output: Output, signals: Collection[str], observed: int = 0) -> list[Batch]:
         batches: list[Batch] = []
         if "traces" in signals:
-            batches += span_batches(output.records, self._spans)
+            batches += trace_batches(self.spans(output))
         if "logs" in signals:
             batches += log_batches(output.records, observed)
         if "forward" in signals:
