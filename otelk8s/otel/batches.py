@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
@@ -14,7 +13,6 @@ from otelk8s.model.memo import Memo
 from otelk8s.model.records import SCOPE, Record
 from otelk8s.model.sources import Source, resource_attributes
 from otelk8s.model.spans import Span
-from otelk8s.otel.block_spans import block_spans
 from otelk8s.otel.logs import encode_log, shared_fields
 from otelk8s.otel.spans import encode_span
 from otelk8s.otel.wire import attributes, field, prefix, tags_of
@@ -76,8 +74,3 @@ def _resource(source: Source) -> bytes:
 
 
 _RESOURCES = Memo(_resource)
-
-
-def span_batches(records: Mapping[Source, Sequence[Record]], options: dict[str, Any]) -> Iterator[Batch]:
-    blocks = ((record.block, source) for source, own in records.items() for record in own if record.block)
-    return trace_batches(span for block, source in blocks for span in block_spans(block, source, **options))

@@ -45,6 +45,3 @@ def _status(error: str | None) -> bytes:
     if error is None:
         return b""
     return field(_STATUS.message, error.encode()) + _STATUS.code + varint(trace_pb2.Status.STATUS_CODE_ERROR)
-
-
-SpanEncoder = dict
