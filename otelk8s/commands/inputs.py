@@ -1,8 +1,5 @@
 """Files and standard input as groups of finished records."""
 
-import os
-import select
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,19 +9,12 @@ from otelk8s import config
 from otelk8s.commands import Failed
 from otelk8s.enrich.resources import Enricher
 from otelk8s.files.decoding import Unreadable
-from otelk8s.files.runs import IDLE_SECONDS, read_runs
+from otelk8s.files.paths import STDIN, open_input, read_chunks
+from otelk8s.files.runs import read_runs
 from otelk8s.model.output import Output
 from otelk8s.model.settings import Settings
 from otelk8s.model.sources import named_source
 from otelk8s.pipeline import Pipeline
-
-STDIN = "-"
-
-_READ_SIZE = 256 * 1024
-
-
-def open_input(name: str) -> BinaryIO:
-    return open(sys.stdin.fileno() if name == STDIN else name, "rb", buffering=0, closefd=name != STDIN)
 
 
 class Inputs:
@@ -69,19 +59,12 @@ class Inputs:
 
     def _chunks(self, file: BinaryIO) -> Iterator[bytes]:
         """Ctrl-C while waiting on a pipe ends the input, so that what is held still goes out."""
-        while True:
-            try:
-                if not select.select([file], [], [], IDLE_SECONDS)[0]:
-                    yield b""
-                    continue
-            except KeyboardInterrupt:
-                self.interrupted = True
-                return
-            chunk = os.read(file.fileno(), _READ_SIZE)
-            if not chunk:
-                return
-            self.on_read(len(chunk))
-            yield chunk
+        try:
+            for chunk in read_chunks(file):
+                self.on_read(len(chunk))
+                yield chunk
+        except KeyboardInterrupt:
+            self.interrupted = True
 
     def total_bytes(self) -> int | None:
         paths = [Path(name) for name in self._names]

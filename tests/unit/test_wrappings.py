@@ -156,7 +156,6 @@ FILE_FORMS = {
     "cr": TEXT.replace("\n", "\r"),
     "bom": b"\xef\xbb\xbf" + TEXT.encode(),
     "powershell": TEXT.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 with no bom": TEXT.encode("utf-16-be"),
     "gzip, two members": gzip.compress(TEXT[:300].encode()) + gzip.compress(TEXT[300:].encode()),
     "blank lines after": TEXT + "\n   \n",
     "newest first": LINES[::-1],

@@ -1,0 +1,77 @@
+"""A file's text as lines."""
+
+from collections.abc import Iterator
+
+from otelk8s.klog.syntax import MARK
+from otelk8s.wrappings.flattened import split_flattened
+
+# Lists of lines. An empty list means that a pipe is idle.
+Batches = Iterator[list[str]]
+
+WINDOW = 1024 * 1024  # how much text is looked at in one step
+
+
+class Buffer:
+    """Text that is read ahead only as far as asked, so that it does not matter where the input was cut."""
+
+    def __init__(self, texts: Iterator[str]) -> None:
+        self._texts = texts
+        self.text = ""
+        self.position = 0  # what lies before it has been read
+
+    def more(self) -> str | None:
+        """Add text, and return it: empty while a pipe is idle, None at the end."""
+        if added := next(self._texts, None):
+            self.text, self.position = self.text[self.position :] + added, 0
+        return added
+
+    def next_line(self, longest: int = WINDOW) -> str:
+        """The next line with its newline, or its first `longest` characters. It stays unread."""
+        while (end := self.text.find("\n", self.position, self.position + longest)) < 0:
+            if len(self.text) - self.position >= longest or self.more() is None:
+                return self.text[self.position : self.position + longest]
+        return self.text[self.position : end + 1]
+
+
+def plain_lines(buffer: Buffer, longest: int) -> Batches:
+    """The rest of the text. A line of more than `longest` characters comes in parts."""
+    window = min(longest, WINDOW)
+    while True:
+        end = buffer.text.rfind("\n", buffer.position, buffer.position + window)
+        if end >= 0:
+            whole_lines, buffer.position = buffer.text[buffer.position : end], end + 1
+            yield _split(whole_lines)
+        elif len(buffer.text) - buffer.position >= window:
+            yield _cut_long_line(buffer, window, longest)
+        elif (added := buffer.more()) is None:
+            break
+        elif not added:
+            yield []
+    if rest := buffer.text[buffer.position :]:
+        yield _split(rest)
+
+
+def _split(text: str) -> list[str]:
+    if "\r" not in text:
+        return text.split("\n")
+    lines = [line.rstrip("\r") for line in text.split("\n")]
+    return [part for line in lines for part in (line.split("\r") if _has_cr_breaks(line) else [line])]
+
+
+def _has_cr_breaks(line: str) -> bool:
+    """A lone CR ends a line only where klog text follows it. Elsewhere it is part of a message."""
+    return "\r" in line and any(MARK.search(part, 0, 500) for part in line.split("\r")[1:])
+
+
+def _cut_long_line(buffer: Buffer, window: int, longest: int) -> list[str]:
+    """A log that has lost its newlines is one line of any length, so cut it where its records begin."""
+    start = buffer.next_line(window)
+    if not start.startswith(("{", "[")):
+        parts = start.split("\r") if _has_cr_breaks(start) else split_flattened(start, wrapped=not MARK.match(start))
+        unfinished = parts.pop()
+        if parts:
+            buffer.position += len(start) - len(unfinished)
+            return parts
+    line = buffer.next_line(longest)
+    buffer.position += len(line)
+    return [line.rstrip("\r\n")]
