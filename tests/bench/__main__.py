@@ -14,6 +14,7 @@ BENCHMARKS = {
     "quick-backlog": "throughput.quick_backlog",
     "steady": "throughput.steady",
     "scale": "throughput.scale",
+    "stages": "stages.stages",
     "backlog": "durability.backlog",
     "faults": "durability.faults",
     "limits": "durability.limits",

@@ -132,11 +132,3 @@ def warm_up():
     log = replay.apiserver_logs()[0]
     lines = log.copy(replay.START - timedelta(hours=1) - log.first_minute, "warm-up")
     return Load([Node("warm-up").full_chunks(lines)])
-
-
-def make_chunks(count, block_share=None, whole_records=True):
-    return backlog(real_lines(count)).chunks
-
-
-def send_all(port, chunks):
-    return Load([chunks]).send(port)
