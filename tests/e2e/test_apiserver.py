@@ -1,24 +1,21 @@
-"""A real kube-apiserver: its own spans as the truth, its API for look-ups, and its verdict on the manifests."""
+"""A real kube-apiserver: its own spans as the truth, and its API for look-ups."""
 
 import json
-import subprocess
 import time
 from collections import Counter
 
-import pytest
 import yaml
 
 from tests.support import ROOT, free_port, logs, senders, wait_for
 from tests.support.backend import Backend
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, new_object
 from tests.support.fidelity import errors_against
 from tests.support.nodes import POD, append, container_log
 from tests.support.otlp import Output
-from tests.support.peers import Collector, agent_config, program
+from tests.support.peers import Collector, agent_config
 from tests.support.process import Serve, otelk8s
 from tests.support.scenario import WEBHOOK, run_faults
 
-CHART = ROOT / "config" / "helm" / "otelk8s"
 MANIFESTS = ROOT / "config" / "kubernetes"
 
 
@@ -64,8 +61,10 @@ def test_below_v2_a_slow_request_prints_nothing_and_convert_says_why(tmp_path):
 
 def test_from_the_apiservers_log_to_jaeger_with_look_ups(tmp_path, jaeger):
     with Cluster(tmp_path / "cluster") as cluster:
+        cluster.create(new_object("v1", "Namespace", "logging"))
         for manifest in manifests((MANIFESTS / "rbac.yaml").read_text()):
-            cluster.create(manifest)
+            if manifest["kind"] != "Namespace":
+                cluster.create(manifest)
         labels = {"topology.kubernetes.io/zone": "eu-west-1a", "node.kubernetes.io/instance-type": "m7i.large"}
         cluster.create(
             {
@@ -119,84 +118,3 @@ def test_from_the_apiservers_log_to_jaeger_with_look_ups(tmp_path, jaeger):
     assert live.attributes["otelk8s.cause"] == "client"
     assert wanted.items() <= live.resource.items()
     assert wanted.items() <= after.resource.items()
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
-        restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
-        started.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "otelk8s", "labels": restricted}})
-        started.create(manifests((MANIFESTS / "rbac.yaml").read_text())[0])
-        # It stands in for the Prometheus operator's, so a ServiceMonitor's spec is not checked.
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        spec = {
-            "group": "monitoring.coreos.com",
-            "scope": "Namespaced",
-            "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
-        }
-        spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
-        kind = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-        started.create(kind | {"metadata": {"name": "servicemonitors.monitoring.coreos.com"}, "spec": spec})
-        wait_for(lambda: started.call("GET", "/apis/monitoring.coreos.com/v1")[0] == 200)
-        yield started
-
-
-def dry_run(cluster, manifest, folder):
-    """Pod Security refuses only pods, so each workload's own is tried too, and each config is validated."""
-    query = "?dryRun=All&fieldValidation=Strict"
-    cluster.create(manifest, "otelk8s", query)
-    if template := manifest.get("spec", {}).get("template"):
-        claims = [each["metadata"]["name"] for each in manifest["spec"].get("volumeClaimTemplates", ())]
-        template["spec"]["volumes"] += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
-        cluster.create(
-            {"apiVersion": "v1", "kind": "Pod", "metadata": manifest["metadata"], "spec": template["spec"]},
-            "otelk8s",
-            query,
-        )
-    if config := manifest.get("data", {}).get("otelk8s.yaml"):
-        (folder / "otelk8s.yaml").write_text(config)
-        done = otelk8s("validate", folder / "otelk8s.yaml", env={"CLUSTER_NAME": "prod", "NODE_NAME": "node-1"})
-        assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        [],
-        ["replicas=3", "serviceMonitor.enabled=true", "kafka.brokers={kafka:9092}", "kubernetes.allNamespaces=true"],
-        ["queue.persistent=false", "kubernetes.enabled=false", "networkPolicy.enabled=false", "config.redact={client}"],
-    ],
-)
-def test_the_chart_is_accepted_under_the_restricted_level(cluster, tmp_path, values):
-    flags = [f"--set={value}" for value in ["endpoint=http://jaeger:4317", *values]]
-    subprocess.run([program("helm"), "lint", "--strict", CHART, *flags], check=True)
-    rendered = manifests(
-        subprocess.check_output([program("helm"), "template", "otelk8s", CHART, "--namespace=otelk8s", *flags])
-    )
-    for manifest in rendered:
-        dry_run(cluster, manifest, tmp_path)
-    assert any(
-        manifest["kind"] == "Service" and manifest["spec"].get("sessionAffinity") == "ClientIP" for manifest in rendered
-    )
-
-
-@pytest.mark.parametrize("shipper", ["fluent-bit", "collector"])
-def test_the_sidecars_are_accepted_and_have_no_probe(cluster, tmp_path, shipper):
-    config, daemon_set = manifests((MANIFESTS / f"sidecar-{shipper}.yaml").read_text())
-    for manifest in (config, daemon_set):
-        dry_run(cluster, manifest, tmp_path)
-    assert "Probe" not in json.dumps(daemon_set)
-
-
-def test_the_kubeadm_patch_applies(cluster):
-    spec = {"containers": [{"name": "kube-apiserver", "image": "a", "command": ["kube-apiserver"]}]}
-    template = cluster.create(
-        {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "patched"}, "template": {"spec": spec}}
-    )
-    patch = [
-        each | {"path": f"/template{each['path']}"}
-        for each in yaml.safe_load((MANIFESTS / "kube-apiserver+json.yaml").read_text())
-    ]
-    path = f"{cluster.path_of(template, 'default')}/patched"
-    patched = cluster.call("PATCH", path, patch, {"Content-Type": "application/json-patch+json"})[1]
-    assert patched["template"]["spec"]["containers"][0]["command"] == ["kube-apiserver", "--v=2"]

@@ -1,95 +1,83 @@
-"""A real kube-apiserver and etcd on loopback, with a webhook and a link to etcd that can be slowed."""
+"""A real control plane on loopback: kube-apiserver, etcd and, if asked for, kube-scheduler."""
 
 import base64
 import contextlib
 import http.client
 import json
-import socket
-import socketserver
-import threading
 import time
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 import yaml
 
-from tests.support import free_port, is_listening
-from tests.support.peers import program
+from tests.support import ROOT, free_port, is_listening, wait_for
+from tests.support.etcd import Etcd, Link, as_flags, in_background
+from tests.support.peers import CACHE
 from tests.support.process import Process
 from tests.support.tls import Certificates
+from tests.support.webhook import Webhook
 
-_ADMIN_TOKEN = "test-admin-token"
+# 1.34.3 writes no latency annotations in its audit log: https://github.com/kubernetes/kubernetes/issues/135684
+WITH_ANNOTATIONS, WITHOUT_ANNOTATIONS = "1.33.4", "1.34.3"
+_INSTALLED_IN = {WITH_ANNOTATIONS: "conda-1.33", WITHOUT_ANNOTATIONS: "conda"}
+_SECONDS_TO_START = 120
 
 
-def _in_background(server):
-    server.daemon_threads = True
-    server.handle_error = lambda *_: None
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    return server
+class User(NamedTuple):
+    name: str
+    token: str
+    agent: str = ""
+
+
+class Answer(NamedTuple):
+    status: int
+    body: dict | str
+    audit_id: str
+
+
+ADMIN = User("admin", "test-admin-token")
+SCHEDULER = User("system:kube-scheduler", "test-scheduler-token")
 
 
 class Cluster(contextlib.ExitStack):
-    def __init__(self, folder, tracing_port=None, verbosity=2):
+    """Every log is in `logs`. The audit log has the shipped policy. `flags` are the apiserver's, and `etcd` etcd's."""
+
+    def __init__(self, folder, tracing_port=None, verbosity=2, *, version=WITHOUT_ANNOTATIONS, flags=None, etcd=None):
         super().__init__()
-        self.folder, self._tracing_port, self._verbosity = folder, tracing_port, verbosity
-        self.etcd_delay = self.webhook_delay = 0
+        self.folder, self.logs, self._version = folder, folder / "logs", version
+        self.logs.mkdir(parents=True, exist_ok=True)
+        self.log_path, self.audit_path = self.logs / "kube-apiserver.log", self.logs / "audit.log"
         self.port = free_port()
         self.certificates = Certificates(folder)
-        self.log_path = folder / "kube-apiserver.log"
+        self.authority = base64.b64encode(self.certificates.ca.read_bytes()).decode()
+        self.etcd = Etcd(folder, self.logs / "etcd.log", etcd)
+        self.link, self.webhook = Link(self.etcd.port), Webhook(self.certificates)
+        self._flags = self._apiserver_flags(verbosity, tracing_port) | (flags or {})
 
     def __enter__(self):
         super().__enter__()
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self._start_apiserver(self._start_link(self._start_etcd()))
+            self.enter_context(self.etcd)
+            for server in (self.link, self.webhook):
+                self.callback(in_background(self.enter_context(server)).shutdown)
+            self.start_apiserver()
+            self.wait_until_ready()
             on_failure.pop_all()
         return self
 
-    def _start_etcd(self):
-        port, peer = free_port(), f"http://127.0.0.1:{free_port()}"
-        url = f"http://127.0.0.1:{port}"
-        flags = [f"--listen-client-urls={url}", f"--advertise-client-urls={url}", f"--listen-peer-urls={peer}"]
-        flags += [f"--initial-advertise-peer-urls={peer}", f"--initial-cluster=default={peer}", "--unsafe-no-fsync"]
-        etcd = self.enter_context(Process([program("etcd"), *flags], self.folder / "etcd.log", cwd=self.folder))
-        etcd.wait_until(lambda: is_listening(port))
-        return port
-
-    def _start_link(self, etcd_port):
-        cluster = self
-
-        def copy(source, sink, delayed):
-            with contextlib.suppress(OSError):
-                while data := source.recv(1 << 16):
-                    if delayed and cluster.etcd_delay:  # all that waits is let through together, as after a slow fsync
-                        time.sleep(cluster.etcd_delay)
-                        with contextlib.suppress(BlockingIOError):
-                            data += source.recv(1 << 20, socket.MSG_DONTWAIT)
-                    sink.sendall(data)
-                sink.shutdown(socket.SHUT_WR)
-
-        class Link(socketserver.StreamRequestHandler):
-            disable_nagle_algorithm = True
-
-            def handle(self):
-                with socket.create_connection(("127.0.0.1", etcd_port)) as etcd:
-                    etcd.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=copy, args=(self.request, etcd, False), daemon=True).start()
-                    copy(etcd, self.request, True)
-
-        socketserver.ThreadingTCPServer.request_queue_size = 256
-        link = _in_background(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Link))
-        self.callback(link.shutdown)
-        return link.server_address[1]
-
-    def _start_apiserver(self, etcd_port):
-        (self.folder / "tokens.csv").write_text(f"{_ADMIN_TOKEN},admin,1,system:masters\n")
+    def _apiserver_flags(self, verbosity, tracing_port):
+        """Writes the files that they name, too. Paths are relative, so that no log holds one of this machine."""
+        (self.folder / "tokens.csv").write_text(
+            f"{ADMIN.token},{ADMIN.name},1,system:masters\n{SCHEDULER.token},{SCHEDULER.name},2\n"
+        )
+        (self.folder / "audit-policy.yaml").write_text((ROOT / "config/kubernetes/audit-policy.yaml").read_text())
         flags = {
-            "v": self._verbosity,
-            "etcd-servers": f"http://127.0.0.1:{etcd_port}",
+            "v": verbosity,
+            "etcd-servers": f"{self.etcd.scheme}://127.0.0.1:{self.link.port}",
             "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "advertise-address": "192.0.2.1",  # only written down; an Endpoints object may not hold a loopback address
             "secure-port": self.port,
-            "endpoint-reconciler-type": "none",
             "service-cluster-ip-range": "198.51.100.0/24",
             "cert-dir": "certs",
             "tls-cert-file": "cert.pem",
@@ -100,22 +88,45 @@ class Cluster(contextlib.ExitStack):
             "service-account-issuer": "https://kubernetes.default.svc",
             "service-account-key-file": "cert.pem",
             "service-account-signing-key-file": "key.pem",
+            "audit-policy-file": "audit-policy.yaml",
+            "audit-log-path": self.audit_path.relative_to(self.folder),
         }
-        if self._tracing_port:
+        if tracing_port:
             tracing = {"apiVersion": "apiserver.config.k8s.io/v1beta1", "kind": "TracingConfiguration"}
-            tracing |= {"endpoint": f"127.0.0.1:{self._tracing_port}", "samplingRatePerMillion": 1_000_000}
+            tracing |= {"endpoint": f"127.0.0.1:{tracing_port}", "samplingRatePerMillion": 1_000_000}
             (self.folder / "tracing.yaml").write_text(yaml.safe_dump(tracing))
             flags["tracing-config-file"] = "tracing.yaml"
-        command = [program("kube-apiserver"), *(f"--{key}={value}" for key, value in flags.items())]
-        env = {"TZ": "UTC", "OTEL_BSP_SCHEDULE_DELAY": "300"}
-        self.apiserver = self.enter_context(Process(command, self.log_path, env, cwd=self.folder))
-        self.apiserver.wait_until(lambda: is_listening(self.port) and self.call("GET", "/readyz")[0] == 200, 120)
+        return flags
 
-    def call(self, method, path, body=None, headers=None, pause=0):
-        """The status, the answer and the audit id. `pause` is the time that the client takes over its body."""
+    def _run(self, name, flags):
+        binary = CACHE / _INSTALLED_IN[self._version] / "bin" / name
+        assert binary.exists(), f"{name} {self._version} is missing: run tests/peers/install"
+        env = {"TZ": "UTC", "OTEL_BSP_SCHEDULE_DELAY": "300"}
+        return self.enter_context(Process([binary, *as_flags(flags)], self.logs / f"{name}.log", env, cwd=self.folder))
+
+    def start_apiserver(self, flags=None):
+        """It can be started again after it has stopped, with other flags. Its log goes on in the same file."""
+        self.apiserver = self._run("kube-apiserver", self._flags | (flags or {}))
+
+    def wait_until_ready(self, path="/readyz"):
+        self.apiserver.wait_until(
+            lambda: is_listening(self.port) and self.call("GET", path).status == 200, _SECONDS_TO_START
+        )
+        wait_for(lambda: self.call("GET", "/api/v1/namespaces/default").status == 200, _SECONDS_TO_START)
+
+    def start_scheduler(self, credentials=None, flags=None):
+        """With its own token it soon holds its lease. `credentials` are a kubeconfig's `user`."""
+        path = self._write_kubeconfig("scheduler.conf", credentials or {"token": SCHEDULER.token})
+        self.scheduler = self._run("kube-scheduler", {"kubeconfig": path.name, "secure-port": 0} | (flags or {}))
+        if not credentials:
+            self.scheduler.wait_until(lambda: "acquired lease" in self.scheduler.log, _SECONDS_TO_START)
+
+    def call(self, method, path, body=None, headers=None, pause=0, user=ADMIN):
+        """`pause` is the time that the client takes over its body."""
         audit_id, data = str(uuid.uuid4()), b"" if body is None else json.dumps(body).encode()
-        sent = {"Authorization": f"Bearer {_ADMIN_TOKEN}", "Audit-ID": audit_id, "Content-Length": len(data)}
+        sent = {"Authorization": f"Bearer {user.token}", "Audit-ID": audit_id, "Content-Length": len(data)}
         sent |= {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        sent |= {"User-Agent": user.agent} if user.agent else {}
 
         def halves():
             yield data[:1]
@@ -123,13 +134,13 @@ class Cluster(contextlib.ExitStack):
             yield data[1:]
 
         client = http.client.HTTPSConnection(
-            "127.0.0.1", self.port, timeout=60, context=self.certificates.client_context()
+            "127.0.0.1", self.port, timeout=70, context=self.certificates.client_context()
         )
         with contextlib.closing(client):
             client.request(method, path, halves() if data else None, sent | (headers or {}))
             response = client.getresponse()
             text = response.read().decode()
-        return response.status, json.loads(text) if text.startswith("{") else text, audit_id
+        return Answer(response.status, json.loads(text) if text.startswith("{") else text, audit_id)
 
     def path_of(self, manifest, namespace):
         prefix = f"/apis/{manifest['apiVersion']}" if "/" in manifest["apiVersion"] else "/api/v1"
@@ -146,53 +157,72 @@ class Cluster(contextlib.ExitStack):
         assert status == 201, answer
         return answer
 
-    def kubeconfig(self, namespace, account):
+    def _token_of(self, namespace, account):
         request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
-        _, answer, _ = self.call("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token", request)
-        self.token = answer["status"]["token"]
+        answer = self.call("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token", request)
+        return answer.body["status"]["token"]
+
+    def kubeconfig(self, namespace, account):
+        self.token = self._token_of(namespace, account)
+        return self._write_kubeconfig("kubeconfig", {"token": self.token})
+
+    def _write_kubeconfig(self, name, credentials):
         server = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": str(self.certificates.ca)}
         config = {
             "clusters": [{"name": "test", "cluster": server}],
-            "users": [{"name": "test", "user": {"token": self.token}}],
+            "users": [{"name": "test", "user": credentials}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
-        (self.folder / "kubeconfig").write_text(yaml.safe_dump(config))
-        return self.folder / "kubeconfig"
+        (self.folder / name).write_text(yaml.safe_dump(config))
+        return self.folder / name
+
+    def add_user(self, namespace, account, version="v1.0.0"):
+        """A service account that may do anything. Its namespace is made if need be."""
+        self.call("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}})
+        self.create(new_object("v1", "ServiceAccount", account), namespace)
+        rbac, subject = "rbac.authorization.k8s.io", {"kind": "ServiceAccount", "name": account, "namespace": namespace}
+        role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"}
+        self.create(new_object(f"{rbac}/v1", "ClusterRoleBinding", account, roleRef=role, subjects=[subject]))
+        name, agent = f"system:serviceaccount:{namespace}:{account}", f"{account}/{version} (linux/amd64)"
+        user = User(name, self._token_of(namespace, account), agent)
+        wait_for(lambda: self.call("GET", f"/api/v1/namespaces/{namespace}", user=user).status == 200)
+        return user
+
+    def add_small_priority_level(self, namespace):
+        """The namespace's service accounts then share three seats and one queue.
+
+        https://kubernetes.io/docs/concepts/cluster-administration/flow-control/
+        """
+        api = "flowcontrol.apiserver.k8s.io/v1"
+        queue = {"type": "Queue", "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 50}}
+        limits = {"nominalConcurrencyShares": 1, "lendablePercent": 0, "borrowingLimitPercent": 0}
+        level = {"type": "Limited", "limited": limits | {"limitResponse": queue}}
+        self.create(new_object(api, "PriorityLevelConfiguration", namespace, spec=level))
+        rule = {
+            "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": namespace, "name": "*"}}],
+            "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}],
+        }
+        schema = {"priorityLevelConfiguration": {"name": namespace}, "matchingPrecedence": 8000, "rules": [rule]}
+        self.create(new_object(api, "FlowSchema", namespace, spec=schema))
+        # The apiserver writes a condition when it has taken the schema into use.
+        wait_for(lambda: self.call("GET", f"/apis/{api}/flowschemas/{namespace}").body["status"].get("conditions"))
 
     def add_webhook(self, name, resources):
-        cluster = self
-
-        class Webhook(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
-
-            def do_POST(self):
-                review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                time.sleep(cluster.webhook_delay)
-                review["response"] = {"uid": review.pop("request")["uid"], "allowed": True}
-                body = json.dumps(review).encode()
-                self.send_response(200)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", len(body))
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *_):
-                pass
-
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Webhook)
-        server.socket = self.certificates.server_context(mutual=False).wrap_socket(server.socket, server_side=True)
-        self.callback(_in_background(server).shutdown)
-        authority = base64.b64encode(self.certificates.ca.read_bytes()).decode()
+        """`webhook.delay` then slows every write of these resources, of which `configmaps` must be one."""
         webhook = {
             "name": name,
-            "clientConfig": {"url": f"https://127.0.0.1:{server.server_port}/validate", "caBundle": authority},
+            "clientConfig": {"url": self.webhook.url, "caBundle": self.authority},
             "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": resources}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
-            "timeoutSeconds": 2,
+            "timeoutSeconds": 10,
         }
-        kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
-        self.create(kind | {"metadata": {"name": "policy"}, "webhooks": [webhook]})
-        time.sleep(1.5)  # for the apiserver's informer to see it
+        api = "admissionregistration.k8s.io/v1"
+        self.create(new_object(api, "ValidatingWebhookConfiguration", "policy", webhooks=[webhook]))
+        probe = new_object("v1", "ConfigMap", "probe")
+        wait_for(lambda: self.create(probe, query="?dryRun=All") and self.webhook.calls, interval=0.2)
+
+
+def new_object(api_version, kind, name, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **fields}

@@ -1,13 +1,12 @@
-"""Faults injected into a real apiserver in turn. Run as a module, it records the demo's sample."""
+"""Faults injected into a real apiserver."""
 
-import shutil
-import tempfile
+import contextlib
+import itertools
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from tests.support import SAMPLE
-from tests.support.cluster import Cluster
+from tests.support import wait_for
 
 WEBHOOK = "policy.example.com"
 _WORKLOADS = (
@@ -16,6 +15,9 @@ _WORKLOADS = (
     ("configmaps", "settings-sync/v0.9.1"),
 )
 _BETWEEN_FAULTS = 8
+# Each of a noisy client's writes holds a seat for as long as the webhook takes, which is too short to be slow.
+# With 18 at a time on three seats, a request waits for about a second.
+_FLOOD_CONNECTIONS, _FLOOD_WEBHOOK_SECONDS = 18, 0.2
 
 
 def _lifecycle(cluster, name, resource, agent, reads, pause):
@@ -24,7 +26,7 @@ def _lifecycle(cluster, name, resource, agent, reads, pause):
     body = {"metadata": {"name": name}}
     calls = [("POST", path, body), ("PATCH", f"{path}/{name}", {"metadata": {"labels": {"seen": "yes"}}})]
     calls += [("GET", f"{path}/{name}", None), ("GET", path, None)] if reads else [("PUT", f"{path}/{name}", body)]
-    return [cluster.call(*call, headers, pause)[2] for call in calls]
+    return [cluster.call(*call, headers, pause).audit_id for call in calls]
 
 
 def run_faults(cluster, faults):
@@ -33,7 +35,7 @@ def run_faults(cluster, faults):
     causes = {}
     for round_number, (cause, delay) in enumerate(faults):
         time.sleep(_BETWEEN_FAULTS)
-        cluster.etcd_delay, cluster.webhook_delay = delay * (cause == "etcd"), delay * (cause == "webhook")
+        cluster.link.delay, cluster.webhook.delay = delay * (cause == "etcd"), delay * (cause == "webhook")
         with ThreadPoolExecutor() as pool:
             work = [
                 pool.submit(
@@ -42,12 +44,42 @@ def run_faults(cluster, faults):
                 for at, each in enumerate(_WORKLOADS[:1] if cause == "client" else _WORKLOADS)
             ]
             causes |= {audit_id: cause for done in work for audit_id in done.result()}
-        cluster.etcd_delay = cluster.webhook_delay = 0
+        cluster.link.delay = cluster.webhook.delay = 0
     time.sleep(2)
     return causes
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as lab:
-        run_faults(lab, [("etcd", 0.7), ("webhook", 1.3), ("client", 0.9), ("etcd", 1.1)])
-        shutil.copy(lab.log_path, SAMPLE)
+@contextlib.contextmanager
+def repeating(actions, pause=0):
+    """Calls each action again and again, in a thread of its own, with a count of its calls."""
+    stop = threading.Event()
+
+    def repeat(action):
+        for count in itertools.count():
+            action(count)
+            if stop.wait(pause):
+                return
+
+    with ThreadPoolExecutor(len(actions)) as pool:
+        work = [pool.submit(repeat, action) for action in actions]
+        try:
+            yield
+        finally:
+            stop.set()
+    for each in work:
+        each.result()
+
+
+@contextlib.contextmanager
+def noisy_client(cluster, user, namespace):
+    """The user fills the seats and the queue of the namespace's small priority level. It needs the webhook."""
+
+    def write(_):
+        body = {"metadata": {"generateName": "snapshot-"}}
+        cluster.call("POST", f"/api/v1/namespaces/{namespace}/configmaps", body, user=user)
+
+    calls_before, cluster.webhook.delay = cluster.webhook.calls, _FLOOD_WEBHOOK_SECONDS
+    with repeating([write] * _FLOOD_CONNECTIONS):
+        wait_for(lambda: cluster.webhook.calls - calls_before >= _FLOOD_CONNECTIONS)
+        yield
+    cluster.webhook.delay = 0
