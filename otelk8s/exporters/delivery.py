@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from otelk8s.exporters.retry_policy import action_for, holds_back_every_signal, seconds_to_wait
 from otelk8s.exporters.split import can_split, halves
 from otelk8s.exporters.targets import shown
 from otelk8s.exporters.transport import Outcome, Transport, without_secrets
@@ -17,23 +18,23 @@ from otelk8s.model.limits import Busy
 from otelk8s.model.settings import Target
 from otelk8s.model.telemetry import Telemetry
 
-_QUICK_WAITS, _SLOW_WAITS = (0.25, 10.0), (1.0, 30.0)  # the first and the longest, in seconds
-_LONGEST_ASKED_WAIT = 600.0
-_PROBE_SECONDS = 300.0
-_STRIKES = 5
+_SKIP_LOGS_SECONDS = 300.0  # before a backend that takes only traces is offered logs again
+_STRIKES = 5  # failures of one batch, with others passing in between, before it is set aside
 
 # Keeps a refused batch, with its exporter's name and the reason. False where there is no room.
 SetAside = Callable[[str, Batch, str], bool]
 
 
 class Backlog(Protocol):
+    """The queue, as the retry loop needs it."""
+
     bytes: Counter[tuple[str, str]]  # by exporter and signal
 
-    def take(self, exporter: str, signal: Signal, max_bytes: int) -> list[Queued]: ...
+    async def oldest(self, exporter: str, signal: Signal, max_bytes: int) -> list[Queued]: ...
 
     def put_back(self, ids: Sequence[int]) -> None: ...
 
-    def replace(self, exporter: str, ids: Sequence[int], batches: Sequence[Batch]) -> None: ...
+    async def remove(self, exporter: str, ids: Sequence[int], requeue: Sequence[Batch] = ()) -> None: ...
 
 
 def transport_for(target: Target, signal: str) -> Transport:
@@ -53,6 +54,8 @@ def transport_for(target: Target, signal: str) -> Transport:
 
 @dataclass
 class _Lane:
+    """One signal of one exporter, and the rows of the queue that it is sending."""
+
     signal: Signal
     target: Target
     transport: Transport
@@ -68,6 +71,8 @@ class _Lane:
 
 
 class Delivery:
+    """Sends one exporter's queue, a request at a time. A row leaves the queue only once it is sent or set aside."""
+
     def __init__(
         self,
         name: str,
@@ -125,31 +130,28 @@ class Delivery:
     async def _step(self, lane: _Lane) -> bool:
         """Returns whether there was anything to do."""
         try:
-            if not lane.ids and not self._take(lane):
+            if not lane.ids and not await self._take(lane):
                 return False
             if lane.parts:
                 await self._send_first(lane)
             if lane.ids and not lane.parts:
-                self._backlog.replace(self.name, lane.ids, [])
+                await self._backlog.remove(self.name, lane.ids)
                 lane.ids = []
-                if (
-                    not (lane.alone or lane.strikes)
-                    and self._backlog.bytes[self.name, lane.signal] < lane.max_bytes // 2
-                ):
+                little_left = self._backlog.bytes[self.name, lane.signal] < lane.max_bytes // 2
+                if little_left and not (lane.alone or lane.strikes):
                     lane.not_before = max(lane.not_before, time.monotonic() + self._linger)
         except Busy as trouble:
             self._telemetry.store_trouble("write_failed", str(trouble))
             lane.not_before = time.monotonic() + 1
         return True
 
-    def _take(self, lane: _Lane) -> bool:
-        rows = self._backlog.take(self.name, lane.signal, 0 if lane.alone or lane.strikes else lane.max_bytes)
+    async def _take(self, lane: _Lane) -> bool:
+        rows = await self._backlog.oldest(self.name, lane.signal, 0 if lane.alone or lane.strikes else lane.max_bytes)
         if rows:
             lane.alone = max(0, lane.alone - 1)
             lane.ids = [row.id for row in rows]
-            lane.whole = Batch(
-                lane.signal, sum(row.batch.items for row in rows), b"".join(row.batch.body for row in rows)
-            )
+            body = b"".join(row.batch.body for row in rows)
+            lane.whole = Batch(lane.signal, sum(row.batch.items for row in rows), body)
             lane.parts = [lane.whole]
         else:
             lane.strikes.clear()
@@ -188,28 +190,27 @@ class Delivery:
             lane.strikes.clear()  # what failed has passed, so the backend was at fault
 
     async def _did_not_pass(self, lane: _Lane, outcome: Outcome) -> None:
-        batch, kind = lane.parts[0], outcome.kind
-        merged = batch is lane.whole and len(lane.ids) > 1
-        if kind == "absent" and await self._takes_only_traces(lane):
-            self._skips_logs_until = time.monotonic() + _PROBE_SECONDS
+        batch = lane.parts[0]
+        if outcome.kind == "absent" and await self._takes_only_traces(lane):
+            self._skips_logs_until = time.monotonic() + _SKIP_LOGS_SECONDS
             advice = "this backend takes traces and no logs, so logs are skipped; --signals traces saves the work"
             self._telemetry.dropped(self.name, "logs", "skipped", 0, advice)
-        elif kind == "too_large" and (await self._send(lane, b"")).kind == "too_large":
-            self._wait(lane, Outcome("throttled", outcome.detail))  # it says so of anything
-        elif kind == "too_large" and can_split(batch):
-            lane.max_bytes = min(lane.max_bytes, max(len(batch.body) * 3 // 4, 16 * 1024))
-            lane.parts[:1] = halves(batch)
-        elif kind in ("refused", "too_large", "failed", "unavailable") and outcome.wait is None:
-            if merged:
-                lane.alone = len(lane.ids)
-            elif (kind in ("refused", "too_large") or self._strike(lane)) and self._give_up(lane, outcome):
+            return
+        if outcome.kind == "too_large" and (await self._send(lane, b"")).kind == "too_large":
+            outcome = Outcome("throttled", outcome.detail)  # an empty request is not too large, so this is a rate limit
+        match action_for(outcome, joined=batch is lane.whole and len(lane.ids) > 1, can_split=can_split(batch)):
+            case "split":
+                lane.max_bytes = min(lane.max_bytes, max(len(batch.body) * 3 // 4, 16 * 1024))
+                lane.parts[:1] = halves(batch)
                 return
-            else:
-                self._backlog.replace(self.name, lane.ids, lane.parts)  # to the back, so that others can show they pass
+            case "separate":
+                lane.alone = len(lane.ids)
+            case "set_aside" | "suspect" as action:
+                if (action == "set_aside" or self._strike(lane)) and await self._give_up(lane, outcome):
+                    return
+                await self._backlog.remove(self.name, lane.ids, requeue=lane.parts)  # so that others can go first
                 lane.ids, lane.parts = [], []
-            self._wait(lane, outcome)
-        else:
-            self._wait(lane, outcome)
+        self._wait(lane, outcome)
 
     async def _takes_only_traces(self, lane: _Lane) -> bool:
         traces = self._lanes.get("traces")
@@ -226,9 +227,9 @@ class Delivery:
             lane.strikes[key] = count + (passes != lane.passes), lane.passes
         return key in lane.strikes and lane.strikes[key][0] >= _STRIKES
 
-    def _give_up(self, lane: _Lane, outcome: Outcome) -> bool:
+    async def _give_up(self, lane: _Lane, outcome: Outcome) -> bool:
         detail = self._detail(lane, outcome)
-        if not self._set_aside(self.name, lane.parts[0], detail):
+        if not await asyncio.to_thread(self._set_aside, self.name, lane.parts[0], detail):
             return False
         batch = lane.parts.pop(0)
         lane.strikes.pop(hash(batch.body), None)
@@ -241,13 +242,9 @@ class Delivery:
             self._backlog.put_back(lane.ids)
             lane.ids, lane.parts, lane.whole = [], [], None
         self._telemetry.export_failed(self.name, lane.signal, outcome.kind, self._detail(lane, outcome))
-        first, longest = _SLOW_WAITS if outcome.kind in ("denied", "absent", "failed") else _QUICK_WAITS
-        wait = min(longest, first * 2 ** min(lane.failures, 10)) * random.uniform(0.5, 1)
-        if outcome.wait:
-            wait = min(outcome.wait, _LONGEST_ASKED_WAIT) + random.uniform(0, first)
+        lane.not_before = time.monotonic() + seconds_to_wait(outcome, lane.failures, random.random())
         lane.failures += 1
-        lane.not_before = time.monotonic() + wait
-        if outcome.wait or outcome.kind in ("throttled", "unreachable"):  # these are of the backend, not of one signal
+        if holds_back_every_signal(outcome):
             for other in self._lanes.values():
                 if not other.target.explicit and not lane.target.explicit:
                     other.not_before = max(other.not_before, lane.not_before)

@@ -7,6 +7,7 @@ import math
 import os
 import ssl
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any, cast
 
 import msgpack
@@ -17,7 +18,8 @@ from otelk8s.model.receivers import ForwardReceiver
 from otelk8s.receivers.budget import Holding
 from otelk8s.receivers.context import Context, server_context
 from otelk8s.receivers.forward_entries import read_chunk
-from otelk8s.receivers.forward_frames import Frame, Framer, Message, read_message
+from otelk8s.receivers.forward_frames import Frame, Framer
+from otelk8s.receivers.forward_modes import Message, read_message
 
 _NAME = "forward"
 _HOSTNAME = b"otelk8s"
@@ -192,11 +194,9 @@ class _Connection(asyncio.BufferedProtocol):
             if self._closed or loop.time() >= deadline:
                 if self._framer.pending:
                     self._framer.check_lengths()
-                    raise (
-                        Refused("malformed", "it closed mid-message")
-                        if self._closed
-                        else Refused.past("idle_seconds", patience)
-                    )
+                    if self._closed:
+                        raise Refused("malformed", "it closed mid-message")
+                    raise Refused.past("idle_seconds", patience)
                 return []
             try:
                 await self._context.budget.room(self._holding)
@@ -254,20 +254,8 @@ class _Connection(asyncio.BufferedProtocol):
 
 def _merged(messages: list[Message]) -> list[Message]:
     """Message mode sends a record at a time. Those of one tag that ask for no ack are read as one chunk."""
-    groups: list[list[Message]] = []
-    for message in messages:
-        last = groups[-1][-1] if groups else None
-        if (
-            last
-            and last.tag == message.tag
-            and last.chunk is None
-            and message.chunk is None
-            and message.count == 1 == last.count
-        ):
-            groups[-1].append(message)
-        else:
-            groups.append([message])
-    return [
-        Message(group[0].tag, b"".join([each.entries for each in group]), len(group)) if len(group) > 1 else group[0]
-        for group in groups
-    ]
+    merged = []
+    for tag, alike in groupby(messages, lambda each: each.count == 1 and each.chunk is None and each.tag):
+        group = list(alike)
+        merged += [Message(tag, b"".join(each.entries for each in group), len(group))] if tag else group
+    return merged

@@ -4,11 +4,11 @@ The fast path decodes only the line, and reads the metadata that every record re
 A property test holds it equal to the plain path, which takes whatever the fast one cannot.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 from zlib import crc32
 
 import msgpack
@@ -19,7 +19,8 @@ from otelk8s.model.forward import array_header
 from otelk8s.model.records import SCOPE, Chunk, Origin, Run
 from otelk8s.model.sources import Source, named_source, with_resource
 from otelk8s.model.timestamps import LAST_INSTANT, SECOND, parse_instant
-from otelk8s.receivers.forward_frames import Message, malformed
+from otelk8s.receivers.forward_frames import malformed, new_unpacker
+from otelk8s.receivers.forward_modes import Message
 from otelk8s.receivers.shipped import (
     LARGEST_REMEMBERED,
     LazyStamps,
@@ -33,9 +34,6 @@ from otelk8s.receivers.shipped import (
 
 _GROUP_START, _GROUP_END = 0xFFFFFFFF, 0xFFFFFFFE
 _SAMPLED = 4096
-_USUAL_VALUES = {
-    (key, msgpack.packb(value)): value for key, value in (("stream", "stderr"), ("stream", "stdout"), ("_p", "F"))
-}
 _MOST_KEYS = 32
 
 
@@ -127,37 +125,26 @@ class _NoMetadata(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     pass
 
 
-class _Timed(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+class _Array(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class _Timed(_Array):
     time: int | Ext
     metadata: _NoMetadata
 
 
-class _Shape(msgspec.Struct, frozen=True):
-    decoder: msgspec.msgpack.Decoder[list[Any]]
-    other_keys: tuple[str, ...]
-    getters: tuple[Callable[[Any], msgspec.Raw], ...]
-
-
 @lru_cache(64)
-def _shape(line_key: str, timed: bool, other_keys: tuple[str, ...], fixed: tuple[tuple[str, str], ...]) -> _Shape:
-    """A decoder for records that have exactly these keys. It checks the `fixed` values itself, and makes no objects."""
+def _decoder(line_key: str, timed: bool, other_keys: tuple[str, ...]) -> msgspec.msgpack.Decoder[list[Any]]:
+    """For entries whose records have exactly these keys. The others' values stay packed, in `other_0` and so on."""
     names = {f"other_{position}": key for position, key in enumerate(other_keys)}
-    fields: list[tuple[str, Any]] = [
-        ("line", str),
-        *([("time", str)] if timed else []),
-        *((name, msgspec.Raw) for name in names),
-    ]
-    fields += [(f"fixed{key}", Literal[value]) for key, value in fixed]
-    renamed = names | {"line": line_key} | {f"fixed{key}": key for key, _ in fixed}
-    record = msgspec.defstruct("Record", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
-    entry = msgspec.defstruct(
-        "Entry",
-        [("time", int | Ext | _Timed), ("record", record)],
-        array_like=True,
-        forbid_unknown_fields=True,
-        gc=False,
-    )
-    return _Shape(msgspec.msgpack.Decoder(list[entry]), other_keys, tuple(map(attrgetter, names)))  # type: ignore[valid-type]
+    fields: list[tuple[str, Any]] = [("line", str), *((name, msgspec.Raw) for name in names)]
+    if timed:
+        fields.append(("time", str))
+    names["line"] = line_key
+    record = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, gc=False)
+    entry = msgspec.defstruct("Entry", [("time", int | Ext | _Timed), ("record", record)], bases=(_Array,))
+    return msgspec.msgpack.Decoder(list[entry])  # type: ignore[valid-type]
 
 
 def _entry_instant(time: Any) -> int:
@@ -181,16 +168,7 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
             return None
         timed = "time" in first
         keys = tuple(key for key in first if key not in (line_key, "time"))
-        fixed = {
-            key: _USUAL_VALUES[key, bytes(first[key])] for key in keys if (key, bytes(first[key])) in _USUAL_VALUES
-        }
-        array = message.array or array_header(message.count) + message.entries
-        try:
-            shape = _shape(line_key, timed, tuple(key for key in keys if key not in fixed), tuple(fixed.items()))
-            entries = shape.decoder.decode(array)
-        except msgspec.ValidationError:
-            shape, fixed = _shape(line_key, timed, keys, ()), {}
-            entries = shape.decoder.decode(array)
+        entries = _decoder(line_key, timed, keys).decode(message.array or array_header(message.count) + message.entries)
     except (msgspec.DecodeError, ValueError, msgpack.UnpackException):
         return None
     records = [entry.record for entry in entries]
@@ -201,12 +179,11 @@ def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
     read_time = parse_instant if timed else _entry_instant
     by_source: dict[Source, tuple[list[str], list[Any], list[Origin | None]]] = {}
     position = 0
-    for raws, count in _alike([list(map(getter, records)) for getter in shape.getters], len(records)):
-        values = (*map(bytes, raws), *(bytes(first[key]) for key in fixed))
+    columns = [list(map(attrgetter(f"other_{number}"), records)) for number in range(len(keys))]
+    for raws, count in _alike(columns, len(records)):
+        values = tuple(map(bytes, raws))
         small = sum(map(len, values)) + len(message.tag) < LARGEST_REMEMBERED
-        source, origin = (_describe_remembered if small else _describe)(
-            message.tag, (*shape.other_keys, *fixed), values
-        )
+        source, origin = (_describe_remembered if small else _describe)(message.tag, keys, values)
         if count == len(lines):
             return [Run(source, lines, LazyStamps(times, read_time), [origin] * count)]
         texts, own, origins = by_source.setdefault(source, ([], [], []))
@@ -227,7 +204,7 @@ def _alike(columns: list[list[msgspec.Raw]], rows: int) -> list[tuple[Sequence[m
 
 
 def _first_entry(message: Message) -> bytes | memoryview:
-    unpacker = msgpack.Unpacker(read_size=4096)
+    unpacker = new_unpacker()
     unpacker.feed(message.entries[: 64 * 1024])
     unpacker.skip()
     return message.entries[: unpacker.tell()]

@@ -1,53 +1,43 @@
-"""Cuts a Forward stream into messages, with no I/O."""
+"""Cuts a Forward stream into messages, with no I/O.
+
+A message is one msgpack array: https://github.com/msgpack/msgpack/blob/master/spec.md#formats
+"""
 
 from itertools import pairwise
 
 import msgpack
-import msgspec
 
-from otelk8s.model.limits import Limits, Refused
-from otelk8s.receivers.compression import decompress
-from otelk8s.receivers.shipped import text_of, too_deep
+from otelk8s.model.limits import Refused
+from otelk8s.receivers.shipped import too_deep
 
-_NIL = 0xC0
-_MOST_ELEMENTS = 6
-_ARRAYS = frozenset({*range(0x90, 0xA0), 0xDC, 0xDD})
-# For a type byte that a length follows: the length's size, and the bytes between it and the payload.
-_PAYLOADS = {
-    0xC4: (1, 0),
-    0xC5: (2, 0),
-    0xC6: (4, 0),
-    0xD9: (1, 0),
-    0xDA: (2, 0),
-    0xDB: (4, 0),
-    0xC7: (1, 1),
-    0xC8: (2, 1),
-    0xC9: (4, 1),
-}
-_FIXED_SIZES = dict(zip(range(0xCA, 0xD9), (4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 3, 5, 9, 17), strict=True)) | {
-    0xDC: 2,
-    0xDE: 2,
-}
-_STRINGS = frozenset({*range(0xA0, 0xC0), 0xC4, 0xC5, 0xC6, 0xD9, 0xDA, 0xDB})
+# A msgpack value's first byte names its type. For some types a length follows, and these give that length's size.
+_BYTE_LENGTH_SIZES = {0xC4: 1, 0xC5: 2, 0xC6: 4, 0xD9: 1, 0xDA: 2, 0xDB: 4}  # bin and str
+_EXT_LENGTH_SIZES = {0xC7: 1, 0xC8: 2, 0xC9: 4}
+_ITEM_COUNT_SIZES = {0xDC: 2, 0xDD: 4, 0xDE: 2, 0xDF: 4}  # array and map
+_LENGTH_SIZES = _BYTE_LENGTH_SIZES | _EXT_LENGTH_SIZES | _ITEM_COUNT_SIZES
+# For the others the first byte gives the size of the rest: fixstr, then the floats, integers and fixext.
+_FIXED_SIZES = {0xA0 + size: size for size in range(32)}
+_FIXED_SIZES |= zip(range(0xCA, 0xD9), (4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 3, 5, 9, 17), strict=True)
+ARRAYS = frozenset({*range(0x90, 0xA0), 0xDC, 0xDD})
+STRINGS = frozenset({*range(0xA0, 0xC0), *_BYTE_LENGTH_SIZES})
+_NIL = 0xC0  # a heartbeat
+_TLS_HANDSHAKE = 0x16
+_MOST_ELEMENTS = 6  # of a PING
+_SMALL_MESSAGE = 32 * 1024
 
-
-class Message(msgspec.Struct):
-    tag: str
-    entries: bytes | memoryview  # laid end to end
-    count: int
-    chunk: bytes | None = None  # to acknowledge
-    is_logs: bool = True
-    array: memoryview | None = None  # the entries as one value, where they came so
+Frame = list[memoryview]  # the elements of one message, still packed; none for a heartbeat
 
 
 def malformed(what: str) -> Refused:
     return Refused("malformed", f"it is not the Forward protocol: {what}")
 
 
-Frame = list[memoryview]  # the elements of one message; none for a heartbeat
+def content_of(packed: memoryview) -> memoryview:
+    """An array or a string without its header."""
+    return packed[1 + _LENGTH_SIZES.get(packed[0], 0) :]
 
 
-def _unpacker() -> msgpack.Unpacker:
+def new_unpacker() -> msgpack.Unpacker:
     return msgpack.Unpacker(max_buffer_size=2**31 - 1, read_size=4096)
 
 
@@ -56,13 +46,13 @@ class Framer:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._unpacker = _unpacker()
+        self._unpacker = new_unpacker()
         self._buffer = bytearray()
         self._start = 0  # of the buffer, in the stream
-        self._elements = 0
-        self._cuts: list[int] = []
-        self._checked = 0
-        self._refusal: Refused | None = None  # an unpacker that has failed may not fail again
+        self._elements = 0  # of the first message in the buffer
+        self._cuts: list[int] = []  # where its header ends, and each element that has come
+        self._checked = 0  # how far `check_lengths` has read
+        self._refusal: Refused | None = None  # kept, since an unpacker that has failed may not fail again
 
     @property
     def pending(self) -> int:
@@ -88,20 +78,24 @@ class Framer:
             return None
         if size == len(self._buffer):  # as it is from a sender that waits for its ack, and then nothing is copied
             message, self._buffer = memoryview(self._buffer), bytearray()
-            self._unpacker, self._start = _unpacker(), 0
+            if size > _SMALL_MESSAGE:  # an unpacker never shrinks its buffer
+                self._unpacker, self._start = new_unpacker(), -size
         else:
             message = memoryview(self._buffer[:size])
             del self._buffer[:size]
-            self._start += size
+        self._start += size
         cuts, self._cuts, self._checked = self._cuts, [], 0
         return [message[start:end] for start, end in pairwise(cuts)]
 
     def _find_cuts(self) -> bool:
+        """Returns whether the first message in the buffer is whole."""
         unpacker, first = self._unpacker, self._buffer[0]
         if self._refusal:
             raise self._refusal
-        if first not in _ARRAYS and first != _NIL:
-            raise malformed("it starts as TLS, which this receiver lacks" if first == 0x16 else "not a msgpack array")
+        if first == _TLS_HANDSHAKE:
+            raise malformed("it starts as TLS, which this receiver lacks")
+        if first not in ARRAYS and first != _NIL:
+            raise malformed("not a msgpack array")
         try:
             if not self._cuts:
                 self._elements = (unpacker.skip() or 0) if first == _NIL else unpacker.read_array_header()
@@ -119,85 +113,21 @@ class Framer:
         return True
 
     def check_lengths(self) -> None:
-        """For a sender that has paused: refuse now if its message promises more than the limit."""
-        buffer, position = self._buffer, self._checked
-        while position < len(buffer):
-            kind = buffer[position]
-            width, extra = _PAYLOADS.get(kind, (4, 0) if kind in (0xDD, 0xDF) else (0, 0))
-            if position + width >= len(buffer):
+        """For a sender that has paused: refuse now if its message promises more than the limit.
+
+        The unpacker does not tell what length it is waiting for, so this reads the headers itself.
+        """
+        buffer = self._buffer
+        while self._checked < len(buffer):
+            kind = buffer[self._checked]
+            content = self._checked + 1 + _LENGTH_SIZES.get(kind, 0)
+            if content > len(buffer):
                 break
-            length = int.from_bytes(buffer[position + 1 : position + 1 + width], "big")
-            if position + length > self.limit:
+            length = int.from_bytes(buffer[self._checked + 1 : content], "big")
+            if self._checked + length > self.limit:
                 raise Refused.past("message_bytes", self.limit)
-            payload = (
-                length + extra
-                if kind in _PAYLOADS
-                else kind & 0x1F
-                if 0xA0 <= kind < 0xC0
-                else _FIXED_SIZES.get(kind, 0)
-            )
-            position += 1 + width + payload
-        self._checked = position
-
-
-def read_message(frame: Frame, limits: Limits) -> Message | None:
-    """None for a heartbeat."""
-    try:
-        return _read_parts(frame, limits) if frame else None
-    except (RecursionError, msgpack.StackError):
-        raise too_deep() from None
-    except (ValueError, TypeError, msgpack.UnpackException) as error:
-        raise malformed(str(error) or "its entries end early") from None
-
-
-def _read_parts(parts: Frame, limits: Limits) -> Message:
-    if len(parts) < 2 or parts[0][0] not in _STRINGS:
-        raise malformed("a message is a tag and its entries")
-    tag = text_of(msgpack.unpackb(parts[0], raw=True))
-    if tag == "PING" and len(parts) == 6:
-        raise Refused("unauthenticated", "it has a shared_key and this receiver has none")
-    second = parts[1]
-    is_list = second[0] in _ARRAYS and not (len(parts) > 2 and _is_time_with_metadata(second))
-    single = not is_list and second[0] not in _STRINGS
-    if single and len(parts) < 3:
-        raise malformed("a time with no record")
-    given = msgpack.unpackb(parts[2 + single], raw=True, strict_map_key=False) if len(parts) > 2 + single else None
-    options = given if isinstance(given, dict) else {}
-    chunk = options.get(b"chunk")
-    message = Message(tag, b"", 0, chunk if isinstance(chunk, bytes) else None, not options.get(b"fluent_signal"))
-    if not message.is_logs:
-        return message
-    if single:
-        metadata = options.get(b"metadata")
-        time = b"\x92" + second + msgpack.packb(metadata, use_bin_type=False) if metadata else second
-        message.entries, message.count = b"".join((b"\x92", time, parts[2])), 1
-    elif is_list:
-        width = {0xDC: 2, 0xDD: 4}.get(second[0], 0)
-        message.array, message.entries = second, second[1 + width :]
-        message.count = int.from_bytes(second[1 : 1 + width], "big") if width else second[0] - 0x90
-    else:
-        entries: bytes | memoryview = second[1 + _PAYLOADS.get(second[0], (0, 0))[0] :]
-        compression = text_of(options.get(b"compressed") or "text")
-        message.entries = (
-            entries if compression == "text" else decompress(entries, compression, limits.decompressed_bytes)
-        )
-        message.count = _count_values(message.entries, limits.message_records + 1)
-    if message.count > limits.message_records:
-        raise Refused.past("message_records", limits.message_records)
-    return message
-
-
-def _is_time_with_metadata(value: memoryview) -> bool:
-    return value[0] == 0x92 and value[1] not in _ARRAYS
-
-
-def _count_values(entries: bytes | memoryview, most: int) -> int:
-    unpacker = msgpack.Unpacker(max_buffer_size=len(entries) + 1)
-    unpacker.feed(entries)
-    count = 0
-    while unpacker.tell() < len(entries) and count < most:
-        if entries[unpacker.tell()] not in _ARRAYS:
-            raise malformed("an entry is not an array")
-        unpacker.skip()
-        count += 1
-    return count
+            if kind in _ITEM_COUNT_SIZES:
+                length = 0  # the items have headers of their own
+            elif kind in _EXT_LENGTH_SIZES:
+                length += 1  # the extension's type
+            self._checked = content + length + _FIXED_SIZES.get(kind, 0)

@@ -5,6 +5,7 @@ import logging
 import ssl
 import time
 from collections.abc import Awaitable, Callable
+from typing import cast
 
 from aiohttp import web
 
@@ -26,12 +27,16 @@ class HttpServer:
         self._limits = limits
         self._telemetry = telemetry
         self._tls = tls
-        self._server = web.Server(
-            self._handle, access_log=None, auto_decompress=False, logger=_SILENT, lingering_time=1
-        )
         self._active: dict[int, float] = {}
 
     async def start(self, host: str, port: int) -> int:
+        application = web.Application()
+        application.router.add_route("*", "/{path:.*}", self._handle)
+        self._runner = web.AppRunner(
+            application, shutdown_timeout=0.5, access_log=None, auto_decompress=False, logger=_SILENT, lingering_time=1
+        )
+        await self._runner.setup()
+        self._server = cast("web.Server", self._runner.server)
         loop = asyncio.get_running_loop()
         self._listener = await loop.create_server(self._connect, host, port, ssl=self._tls, backlog=1024)
         self._sweeper = loop.create_task(self._sweep())
@@ -40,8 +45,7 @@ class HttpServer:
     async def stop(self) -> None:
         self._listener.close()
         self._sweeper.cancel()
-        self._server.pre_shutdown()
-        await self._server.shutdown(0.5)
+        await self._runner.cleanup()
 
     def _connect(self) -> asyncio.BaseProtocol:
         if len(self._server.connections) >= self._limits.connections:

@@ -29,6 +29,7 @@ _STATUSES = {
     "decompressed_bytes": 413,
     "encoding": 415,
 }
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
 
 
 class OtlpHttpServer(HttpServer):
@@ -61,9 +62,6 @@ class OtlpHttpServer(HttpServer):
         read = _READERS.get(request.content_type)
         if not read:
             raise Refused("encoding", f"its Content-Type must be {_PROTOBUF} or {_JSON}")
-        if request.headers.get("Expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            request.writer.output_size = 0
         async with request_share(context.budget, context.limits.idle_seconds + OTLP_PATIENCE) as holding:
             body = await self._read(request, holding)
             encoding = request.headers.get("Content-Encoding", "identity").lower()
@@ -88,13 +86,7 @@ class OtlpHttpServer(HttpServer):
 
 
 def _failure(request: web.BaseRequest, status: int, code: int, message: str) -> web.Response:
-    headers = (
-        {"Retry-After": str(RETRY_SECONDS)}
-        if status == 503
-        else {"WWW-Authenticate": "Bearer"}
-        if status == 401
-        else {}
-    )
+    headers = _HEADERS.get(status)
     if request.content_type == _JSON:
         return web.json_response({"code": code, "message": message}, status=status, headers=headers)
     body = Status(code=code, message=message.encode(errors="replace").decode()).SerializeToString()

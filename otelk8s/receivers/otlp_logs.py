@@ -15,7 +15,6 @@ from otelk8s.receivers import otlp_schema as schema
 from otelk8s.receivers.shipped import (
     LARGEST_REMEMBERED,
     Runs,
-    are_instants,
     clean,
     source_and_origin,
     text_of,
@@ -24,24 +23,21 @@ from otelk8s.receivers.shipped import (
 
 _TIME_ATTRIBUTE = b"\x0a\x04time\x12"  # Fluent Bit's, which differs on every record
 _TIME_TEXT = len(_TIME_ATTRIBUTE) + 3
-_FEWEST_ALIKE = 4
 
 
 def read_protobuf(body: bytes, peer: str, line_keys: tuple[str, ...], *, fast: bool = True) -> Chunk:
     runs, looped = Runs(line_keys), 0
     try:
-        resources = schema.Request.FromString(body).resources
-        for resource, as_columns in zip(resources, schema.ColumnRequest.FromString(body).resources, strict=True):
+        for resource in schema.Request.FromString(body).resource_logs:
             packed = resource.resource
             base = (_resource_remembered if len(packed) < LARGEST_REMEMBERED else _resource)(peer, packed)
-            for scope, merged in zip(resource.scopes, as_columns.scopes, strict=True):
+            for scope in resource.scope_logs:
                 if scope.scope.name == SCOPE.encode():
-                    looped += len(scope.records)
+                    looped += len(scope.log_records)
                 elif fast:
-                    if not _add_alike(runs, base, merged.columns, len(scope.records)):
-                        _add_fast(runs, base, scope.records)
+                    _add_fast(runs, base, scope.log_records)
                 else:
-                    for record in scope.records:
+                    for record in scope.log_records:
                         _add_plainly(runs, base, record)
     except DecodeError as error:
         raise Refused(
@@ -62,48 +58,16 @@ def _names_no_source(run: Run, peer: str) -> bool:
 
 
 def _resource(peer: str, packed: bytes) -> Source:
-    return resource_source(peer, schema.dict_of(schema.Pairs.FromString(packed).pairs))
+    return resource_source(peer, schema.dict_of(schema.Resource.FromString(packed).attributes))
 
 
 def _describe(base: Source, attributes: tuple[bytes, ...]) -> tuple[Source, Origin | None] | None:
-    fields = schema.dict_of(map(schema.Pair.FromString, attributes))
+    fields = schema.dict_of(map(schema.KeyValue.FromString, attributes))
     return None if "time" in fields else source_and_origin(base, fields)
 
 
 _resource_remembered = lru_cache(2048)(_resource)
 _describe_remembered = lru_cache(2048)(_describe)
-
-
-def _add_alike(runs: Runs, base: Source, columns: Any, count: int) -> bool:
-    """Adds a scope's records at once, where they differ only in their text and time."""
-    width, uneven = divmod(len(columns.attributes), count or 1)
-    said = columns.severities, columns.severity_texts, columns.trace_ids, columns.span_ids
-    if count < _FEWEST_ALIKE or uneven or len(columns.bodies.texts) != count or any(any(each[:]) for each in said):
-        return False
-    flat = columns.attributes[:]
-    attributes = [flat[position::width] for position in range(width)]
-    if attributes and attributes[0][0].startswith(_TIME_ATTRIBUTE):
-        stamps: list[Any] = _own_times(attributes.pop(0))
-    else:
-        stamps = columns.times[:] or columns.observed[:]
-        stamps = stamps if stamps and min(stamps) > 0 and max(stamps) <= LAST_INSTANT else []
-    if len(stamps) != count or any(column.count(column[0]) != count for column in attributes):
-        return False
-    described = _described(base, [column[0] for column in attributes])
-    if described:
-        lists = runs.lists_of(described[0])
-        lists[0].extend([text.decode("utf-8", "replace") for text in columns.bodies.texts[:]])
-        lists[1].extend(stamps)
-        lists[2].extend([described[1]] * count)
-    return bool(described)
-
-
-def _own_times(attributes: list[bytes]) -> list[str]:
-    """None of them, unless each attribute is a `time` that names an instant."""
-    times = [attribute[_TIME_TEXT:].decode("utf-8", "replace") for attribute in attributes]
-    ordered = sorted(attributes)
-    named = ordered[0].startswith(_TIME_ATTRIBUTE) and ordered[-1].startswith(_TIME_ATTRIBUTE)
-    return times if named and are_instants(times) else []
 
 
 def _described(base: Source, attributes: list[bytes]) -> tuple[Source, Origin | None] | None:
@@ -115,16 +79,10 @@ def _add_fast(runs: Runs, base: Source, records: Any) -> None:
     """For text bodies, whose attributes mostly repeat from one record to the next."""
     previous, described = None, None
     for record in records:
-        text, attributes = record.body.text, record.attributes[:]
-        stamp = record.time or record.observed
-        plain = (
-            not text
-            or stamp > LAST_INSTANT
-            or record.severity
-            or record.trace_id
-            or record.severity_text
-            or record.span_id
-        )
+        text, attributes = record.body.string_value, record.attributes[:]
+        stamp = record.time_unix_nano or record.observed_time_unix_nano
+        says_more = record.severity_number or record.severity_text or record.trace_id or record.span_id
+        plain = says_more or not text or stamp > LAST_INSTANT
         if attributes and attributes[0].startswith(_TIME_ATTRIBUTE):
             stamp = parse_instant(attributes.pop(0)[_TIME_TEXT:].decode(errors="replace"))
             plain = plain or not stamp
@@ -141,9 +99,15 @@ def _add_fast(runs: Runs, base: Source, records: Any) -> None:
 
 
 def _add_plainly(runs: Runs, base: Source, record: Any) -> None:
-    attributes = schema.dict_of(map(schema.Pair.FromString, record.attributes))
-    said = _said(record.severity, text_of(record.severity_text), record.trace_id, record.span_id)
-    runs.add(base, schema.value_of(record.body), attributes, _stamp(record.time or record.observed), **said)
+    attributes = schema.dict_of(map(schema.KeyValue.FromString, record.attributes))
+    said = _said(record.severity_number, text_of(record.severity_text), record.trace_id, record.span_id)
+    runs.add(
+        base,
+        schema.value_of(record.body),
+        attributes,
+        _stamp(record.time_unix_nano or record.observed_time_unix_nano),
+        **said,
+    )
 
 
 def _stamp(nanoseconds: int) -> int:

@@ -1,98 +1,48 @@
-"""OTLP's log messages, declared again with bytes in place of strings.
+"""OTLP's log messages, with bytes in place of strings.
 
 protobuf refuses a whole request for one byte that is not UTF-8, and Fluent Bit passes such bytes on.
 Attributes stay encoded too, so that those which repeat on every record are compared, not decoded.
+https://github.com/open-telemetry/opentelemetry-proto/blob/main/opentelemetry/proto/logs/v1/logs.proto
 """
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.logs.v1 import logs_pb2
+from opentelemetry.proto.resource.v1 import resource_pb2
 
-_Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {
-    "bytes": _Field.TYPE_BYTES,
-    "fixed64": _Field.TYPE_FIXED64,
-    "int32": _Field.TYPE_INT32,
-    "int64": _Field.TYPE_INT64,
-    "bool": _Field.TYPE_BOOL,
-    "double": _Field.TYPE_DOUBLE,
-}
-# A type that ends in * repeats.
-_MESSAGES = {
-    "Request": {1: ("resources", "ResourceLogs*")},
-    "ResourceLogs": {1: ("resource", "bytes"), 2: ("scopes", "ScopeLogs*")},
-    "ScopeLogs": {1: ("scope", "Scope"), 2: ("records", "Log*")},
-    "Scope": {1: ("name", "bytes")},
-    "Log": {
-        1: ("time", "fixed64"),
-        2: ("severity", "int32"),
-        3: ("severity_text", "bytes"),
-        5: ("body", "Value"),
-        6: ("attributes", "bytes*"),
-        9: ("trace_id", "bytes"),
-        10: ("span_id", "bytes"),
-        11: ("observed", "fixed64"),
-    },
-    # A message that comes again is merged into the first, so read this way a scope's records are columns.
-    "ColumnRequest": {1: ("resources", "ColumnResource*")},
-    "ColumnResource": {2: ("scopes", "ColumnScope*")},
-    "ColumnScope": {2: ("columns", "Columns")},
-    "Columns": {
-        1: ("times", "fixed64*"),
-        2: ("severities", "int32*"),
-        3: ("severity_texts", "bytes*"),
-        5: ("bodies", "Bodies"),
-        6: ("attributes", "bytes*"),
-        9: ("trace_ids", "bytes*"),
-        10: ("span_ids", "bytes*"),
-        11: ("observed", "fixed64*"),
-    },
-    "Bodies": {1: ("texts", "bytes*")},
-    "Value": {
-        1: ("text", "bytes"),
-        2: ("flag", "bool"),
-        3: ("integer", "int64"),
-        4: ("real", "double"),
-        5: ("array", "Values"),
-        6: ("map", "Pairs"),
-        7: ("data", "bytes"),
-    },
-    "Values": {1: ("values", "Value*")},
-    "Pairs": {1: ("pairs", "Pair*")},
-    "Pair": {1: ("key", "bytes"), 2: ("value", "Value")},
-}
+_LEFT_ENCODED = {("ResourceLogs", "resource"), ("LogRecord", "attributes")}
 
 
-def _build() -> dict[str, Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="lenient.proto", package="lenient", syntax="proto2")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, (field_name, declared) in fields.items():
-            kind = declared.rstrip("*")
-            field = message.field.add(name=field_name, number=number, type=_SCALARS.get(kind, _Field.TYPE_MESSAGE))
-            field.label = _Field.LABEL_REPEATED if declared.endswith("*") else _Field.LABEL_OPTIONAL
-            if kind not in _SCALARS:
-                field.type_name = f".lenient.{kind}"
-    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+def _lenient_classes() -> dict[str, Any]:
+    modules = (common_pb2, resource_pb2, logs_pb2)
+    files = [FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb) for module in modules]
+    for message in (message for file in files for message in file.message_type):
+        for field in message.field:
+            if field.type == field.TYPE_STRING or (message.name, field.name) in _LEFT_ENCODED:
+                field.type = field.TYPE_BYTES
+                field.ClearField("type_name")
+    return message_factory.GetMessages(files, descriptor_pool.DescriptorPool())
 
 
-_CLASSES = _build()
-Request: Any = _CLASSES["lenient.Request"]
-ColumnRequest: Any = _CLASSES["lenient.ColumnRequest"]
-Pair: Any = _CLASSES["lenient.Pair"]
-Pairs: Any = _CLASSES["lenient.Pairs"]  # a Resource has this shape too
+_CLASSES = _lenient_classes()
+Request: Any = _CLASSES["opentelemetry.proto.logs.v1.LogsData"]  # the same on the wire as an export request
+Resource: Any = _CLASSES["opentelemetry.proto.resource.v1.Resource"]
+KeyValue: Any = _CLASSES["opentelemetry.proto.common.v1.KeyValue"]
 
 
 def value_of(value: Any) -> Any:
-    for field, content in value.ListFields():
-        match field.name:
-            case "text":
-                return content.decode(errors="replace")
-            case "array":
-                return [value_of(item) for item in content.values]
-            case "map":
-                return dict_of(content.pairs)
-        return content
+    match kind := value.WhichOneof("value"):
+        case "string_value":
+            return value.string_value.decode(errors="replace")
+        case "array_value":
+            return [value_of(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return dict_of(value.kvlist_value.values)
+        case "bool_value" | "int_value" | "double_value" | "bytes_value":
+            return getattr(value, kind)
     return None
 
 

@@ -16,6 +16,7 @@ def check_records(body: bytes, most: int, *, is_json: bool = False) -> None:
 
 
 def _varint(body: bytes, position: int) -> tuple[int, int]:
+    """The number and the position after it: https://protobuf.dev/programming-guides/encoding/#varints"""
     value = 0
     for shift, byte in enumerate(body[position : position + 10]):
         value |= (byte & 0x7F) << 7 * shift
@@ -29,11 +30,6 @@ def _count_fields(body: bytes, position: int, end: int, depth: int, most: int) -
     count, end = 0, min(end, len(body))
     while position < end and count <= most:
         count += 1
-        if depth == 1 and position + 2 < end and body[position] == 0x12:  # a record, whose length is mostly short
-            low, high = body[position + 1], body[position + 2]
-            if low < 0x80 or high < 0x80:
-                position += 2 + low if low < 0x80 else 3 + (low & 0x7F | high << 7)
-                continue
         tag, position = _varint(body, position)
         size, start = (_FIXED_SIZES[tag & 7], position) if tag & 7 in _FIXED_SIZES else _varint(body, position)
         position = start + (size if tag & 7 else 0)

@@ -17,7 +17,8 @@ from otelk8s.model.records import Origin, Record
 from otelk8s.model.sources import Source, named_source, resource_attributes, unpack_attributes
 from otelk8s.receivers import forward_entries, otlp_logs
 from otelk8s.receivers.compression import zstd
-from otelk8s.receivers.forward_frames import Framer, read_message
+from otelk8s.receivers.forward_frames import Framer
+from otelk8s.receivers.forward_modes import read_message
 from otelk8s.receivers.kafka_messages import read_messages
 from otelk8s.receivers.otlp_size import check_records
 from tests.support import logs, senders
@@ -178,7 +179,7 @@ _OTLP_ATTRIBUTES = st.sampled_from(
         [{}, {}, {}, {"time_unix_nano": 0}, {"time_unix_nano": 2**63}, {"severity_number": 9}, {"span_id": b"12345678"}]
     ),
 )
-def test_otlp_records_read_as_columns_equal_the_plain_ones(bodies, attributes, times, said):
+def test_the_fast_otlp_path_equals_the_plain_one_on_mixed_records(bodies, attributes, times, said):
     timed = [{"time": time} | own for time, own in zip(times, attributes, strict=True)] if times else attributes
     body = _otlp_records(bodies, timed, **said)
     fast, plain = (lines_of(otlp_logs.read_protobuf(body, "peer", KEYS, fast=fast).runs) for fast in (True, False))
