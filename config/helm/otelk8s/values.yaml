@@ -1,36 +1,40 @@
-# The OTLP backend, such as http://jaeger.tracing.svc:4317. Needed unless `config.exporters` is set.
+# The OTLP backend, such as http://jaeger.tracing.svc:4317. It is required unless `config.exporters` is set.
 endpoint: ""
 protocol: grpc
 signals: [traces, logs]
 
-# The name of the cluster that the gateway runs in. Look-ups are made only for its records.
+# The name of the cluster that the gateway runs in. Look-ups are made only for that cluster's records.
 cluster: ""
 
-# Each sender stays with one replica, so the lines of a block meet.
 replicas: 1
+
+# With several replicas, all of a cluster's records must reach the same one. Each entry here makes a Service that
+# leads to one replica: `east: 0` makes otelk8s-east, for the shippers of the cluster east.
+clusterRoutes: {}
 
 image:
   repository: otelk8s
-  tag: ""  # the chart's appVersion
+  tag: ""  # the chart's appVersion unless set. Quote a tag such as "1.10", which YAML would read as 1.1
+  digest: ""  # sha256:...; if set, it decides which image is pulled
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 queue:
-  persistent: true  # false: an emptyDir, which is lost with the pod
-  size: 2Gi
+  persistent: true  # false gives an emptyDir, which is lost with the pod
+  size: 2Gi  # to raise it later, see docs/gateway.md
   storageClassName: ""
-  maxBytes: 1073741824
+  maxBytes: ""  # half of the volume unless set, which leaves room for the database's own pages and for refused data
 
 kubernetes:
   enabled: true  # look up the cluster's uid, nodes and pods
-  allNamespaces: false  # pods outside kube-system too
+  allNamespaces: false  # look up pods outside kube-system too
 
 kafka:
   brokers: []  # set these to read a topic as one consumer group
   topics: [otelk8s]
   group: otelk8s
 
-# Laid over the generated config: any key of docs/configuration.md, with ${env:NAME} for secrets.
+# Any key of docs/configuration.md. It is laid over the config that the chart makes. Use ${env:NAME} for secrets.
 config: {}
 env: []
 envFrom: []
@@ -41,14 +45,40 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 384Mi}
 
+# The Services that shippers send to. The status page and the metrics are never on them.
+service:
+  type: ClusterIP
+  annotations: {}
+  loadBalancerSourceRanges: []  # the network policy admits these too
+  externalTrafficPolicy: Local  # keeps each sender's address, which the affinity and the network policy go by
+
 networkPolicy:
   enabled: true
-  senders: [{namespaceSelector: {}}]
-  admins: [{namespaceSelector: {}}]  # the status page shows URLs and client addresses
+  senders: [{namespaceSelector: {}}]  # pods of this cluster
+  senderCIDRs: []  # senders that no pod selector matches: those outside the cluster, or on a node's own network
+  admins: [{namespaceSelector: {}}]  # who may read the status page, which shows URLs and client addresses
 
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
+# These two need the Prometheus operator.
 serviceMonitor:
   enabled: false
   labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
 
+# A ConfigMap that holds the dashboard, labelled for the sidecar of Grafana's chart.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+affinity: {}
+topologySpreadConstraints: []  # one with no labelSelector gets that of this release's pods

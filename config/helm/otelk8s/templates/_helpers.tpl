@@ -1,3 +1,8 @@
+{{/*
+`helm upgrade --reuse-values` leaves out the defaults of values that the installed chart did not have. So the templates
+read such values as (.Values.section).key, which gives nothing where the section is missing.
+*/}}
+
 {{- define "otelk8s.name" -}}
 {{- ternary .Release.Name (printf "%s-otelk8s" .Release.Name) (contains "otelk8s" .Release.Name) | trunc 47 | trimSuffix "-" -}}
 {{- end }}
@@ -5,6 +10,25 @@
 {{- define "otelk8s.labels" -}}
 app.kubernetes.io/name: otelk8s
 app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{/* A value as text. Helm reads a number in a values file as a float, and would print 20260101 as 2.0260101e+07. */}}
+{{- define "otelk8s.text" -}}
+{{- kindIs "string" . | ternary . (toJson .) -}}
+{{- end }}
+
+{{/* Labels or annotations, whose values Kubernetes takes only as text. */}}
+{{- define "otelk8s.textMap" -}}
+{{- $texts := dict -}}
+{{- range $key, $value := . -}}
+  {{- $_ := set $texts $key (include "otelk8s.text" $value) -}}
+{{- end -}}
+{{- toJson $texts -}}
+{{- end }}
+
+{{- define "otelk8s.image" -}}
+{{- .Values.image.repository }}:{{ include "otelk8s.text" (.Values.image.tag | default .Chart.AppVersion) -}}
+{{- with .Values.image.digest }}@{{ . }}{{ end -}}
 {{- end }}
 
 {{- define "otelk8s.defaults" -}}
@@ -18,8 +42,8 @@ receivers:
   {{- end }}
 admin: {listen: "0.0.0.0:9464"}
 kubernetes: {enabled: {{ .Values.kubernetes.enabled }}}
-queue: {state_dir: /var/lib/otelk8s, max_bytes: {{ int64 .Values.queue.maxBytes | quote }}}
-{{- if or .Values.endpoint (not .Values.config.exporters) }}
+queue: {state_dir: /var/lib/otelk8s, max_bytes: {{ include "otelk8s.queueLimit" . | quote }}}
+{{- if or .Values.endpoint (not (.Values.config).exporters) }}
 exporters:
   default:
     endpoint: {{ required "set endpoint to your OTLP backend's URL" .Values.endpoint | quote }}
@@ -29,5 +53,5 @@ exporters:
 {{- end }}
 
 {{- define "otelk8s.config" -}}
-{{- mergeOverwrite (include "otelk8s.defaults" . | fromYaml) .Values.config | toYaml -}}
+{{- mergeOverwrite (include "otelk8s.defaults" . | fromYaml) (.Values.config | default dict) | toYaml -}}
 {{- end }}

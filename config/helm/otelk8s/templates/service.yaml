@@ -1,23 +1,57 @@
+{{- /* The spec that all Services for shippers share, apart from their selector. */}}
+{{- define "otelk8s.receiverPorts" -}}
+{{- $type := (.Values.service).type | default "ClusterIP" -}}
+type: {{ $type }}
+{{- if ne $type "ClusterIP" }}
+externalTrafficPolicy: {{ .Values.service.externalTrafficPolicy | default "Local" }}
+{{- end }}
+{{- if eq $type "LoadBalancer" }}
+loadBalancerSourceRanges: {{ toJson .Values.service.loadBalancerSourceRanges }}
+{{- end }}
+ports:
+  - {name: forward, port: 24224, targetPort: forward}
+  - {name: otlp-grpc, port: 14317, targetPort: otlp-grpc}
+  - {name: otlp-http, port: 14318, targetPort: otlp-http}
+{{- end }}
+
+{{- $name := include "otelk8s.name" . -}}
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "otelk8s.name" . }}
+  name: {{ $name }}
   labels: {{- include "otelk8s.labels" . | nindent 4 }}
+  annotations: {{ include "otelk8s.textMap" (.Values.service).annotations }}
 spec:
   selector: {{- include "otelk8s.labels" . | nindent 4 }}
-  # A shipper opens many connections, and all lines of a block must reach one replica.
+  # A shipper opens many connections, and all of its records must reach one replica.
   sessionAffinity: ClientIP
   sessionAffinityConfig:
     clientIP: {timeoutSeconds: 86400}
-  ports:
-    - {name: forward, port: 24224, targetPort: forward}
-    - {name: otlp-grpc, port: 14317, targetPort: otlp-grpc}
-    - {name: otlp-http, port: 14318, targetPort: otlp-http}
+  {{- include "otelk8s.receiverPorts" . | nindent 2 }}
+{{- range $cluster, $replica := .Values.clusterRoutes }}
+{{- if ge (int $replica) (int $.Values.replicas | max 1) }}
+  {{- fail (printf "clusterRoutes.%s names replica %d, but replicas is %d, and they are counted from 0" $cluster (int $replica) (int $.Values.replicas)) }}
+{{- end }}
+{{- if gt (len (printf "%s-%s" $name $cluster)) 63 }}
+  {{- fail (printf "clusterRoutes.%s is too long: a Service's name has at most 63 characters" $cluster) }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ include "otelk8s.name" . }}-pods
+  name: {{ $name }}-{{ $cluster }}
+  labels: {{- include "otelk8s.labels" $ | nindent 4 }}
+  annotations: {{ include "otelk8s.textMap" ($.Values.service).annotations }}
+spec:
+  selector:
+    statefulset.kubernetes.io/pod-name: {{ $name }}-{{ int $replica }}
+  {{- include "otelk8s.receiverPorts" $ | nindent 2 }}
+{{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}-pods
   labels: {{- include "otelk8s.labels" . | nindent 4 }}
 spec:
   clusterIP: None

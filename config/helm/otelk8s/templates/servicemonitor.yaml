@@ -3,7 +3,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: {{ include "otelk8s.name" . }}
-  labels: {{- merge (include "otelk8s.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+  labels: {{ include "otelk8s.textMap" (merge (include "otelk8s.labels" . | fromYaml) (.Values.serviceMonitor.labels | default dict)) }}
 spec:
   selector:
     matchLabels: {{- include "otelk8s.labels" . | nindent 6 }}

@@ -1,3 +1,6 @@
+{{- include "otelk8s.refuseVolumeChange" . -}}
+{{- $selector := include "otelk8s.labels" . | fromYaml -}}
+{{- $checksum := dict "checksum/config" (include "otelk8s.config" . | sha256sum) -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -11,15 +14,26 @@ spec:
     matchLabels: {{- include "otelk8s.labels" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "otelk8s.labels" . | nindent 8 }}
-      annotations:
-        checksum/config: {{ include "otelk8s.config" . | sha256sum }}
+      labels: {{ include "otelk8s.textMap" (merge dict $selector (.Values.podLabels | default dict)) }}
+      annotations: {{ include "otelk8s.textMap" (merge dict $checksum (.Values.podAnnotations | default dict)) }}
     spec:
       serviceAccountName: {{ include "otelk8s.name" . }}
       automountServiceAccountToken: {{ .Values.kubernetes.enabled }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default (dict "matchLabels" $selector)) | toJson }}
+        {{- end }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -28,7 +42,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: otelk8s
-          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          image: {{ include "otelk8s.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve, --config, /etc/otelk8s/otelk8s.yaml]
           env: {{ toJson .Values.env }}
@@ -68,7 +82,7 @@ spec:
         {{- end }}
   {{- if not .Values.queue.persistent }}
         - name: queue
-          emptyDir: {sizeLimit: {{ .Values.queue.size }}}
+          emptyDir: {sizeLimit: {{ include "otelk8s.text" .Values.queue.size | quote }}}
   {{- else }}
   volumeClaimTemplates:
     - metadata: {name: queue}
@@ -78,5 +92,5 @@ spec:
         storageClassName: {{ . }}
         {{- end }}
         resources:
-          requests: {storage: {{ .Values.queue.size }}}
+          requests: {storage: {{ include "otelk8s.text" .Values.queue.size | quote }}}
   {{- end }}

@@ -1,0 +1,8 @@
+{{- if (.Values.prometheusRule).enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "otelk8s.name" . }}
+  labels: {{ include "otelk8s.textMap" (merge (include "otelk8s.labels" . | fromYaml) (.Values.prometheusRule.labels | default dict)) }}
+spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
