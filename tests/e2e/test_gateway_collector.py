@@ -1,0 +1,130 @@
+"""A real Collector on the shipped gateway config, with otelk8s started by the sidecar's own arguments."""
+
+import contextlib
+import time
+
+import pytest
+
+from tests.support import free_port, senders, wait_for
+from tests.support.backend import Backend
+from tests.support.kubernetes import MANIFESTS, manifests
+from tests.support.otlp import Output
+from tests.support.peers import Collector, agent_config, shipped
+from tests.support.process import Serve
+from tests.support.slow_writes import SlowWrite, assert_each_log_names_its_source, write_node_logs
+
+WRITES = {cluster: [SlowWrite(cluster, number) for number in range(50)] for cluster in ("east", "west")}
+
+# Workloads that look like the control plane in one way or another. Each logs a block too.
+OTHER_WORKLOADS = [
+    {"k8s.cluster.name": "east", "k8s.namespace.name": "shop", "k8s.container.name": "web"},
+    {"k8s.cluster.name": "east", "k8s.namespace.name": "shop", "k8s.container.name": "etcd"},
+    {"k8s.cluster.name": "west", "k8s.namespace.name": "kube-system", "k8s.container.name": "coredns"},
+    {"k8s.namespace.name": "tenant", "k8s.container.name": "kube-apiserver", "service.name": "kube-apiserver"},
+    {"service.name": "billing"},
+    {},
+]
+
+
+def sidecar_flags(return_port):
+    """The manifest's arguments, but for the addresses and the folder that the test chooses."""
+    _, gateway = manifests((MANIFESTS / "gateway-collector.yaml").read_text())
+    (sidecar,) = gateway["spec"]["template"]["spec"]["initContainers"]
+    command, *flags = sidecar["args"]
+    assert command == "serve"
+    chosen_by_the_test = ("--admin=", "--state-dir=")
+    return [flag.replace(":4327", f":{return_port}") for flag in flags if not flag.startswith(chosen_by_the_test)]
+
+
+class Gateway(contextlib.ExitStack):
+    """The gateway's pod, with Jaeger for its traces and a backend for its logs."""
+
+    def __init__(self, folder, jaeger):
+        super().__init__()
+        self.folder, self._jaeger = folder, jaeger
+        self.port = free_port()
+
+    def start(self):
+        self.logs = self.enter_context(Backend("grpc"))
+        return_port = free_port()
+        self.otelk8s = self.enter_context(Serve(self.folder / "otelk8s", *sidecar_flags(return_port)))
+        addresses = {
+            "0.0.0.0:4317": f"127.0.0.1:{self.port}",
+            "0.0.0.0:4318": f"127.0.0.1:{free_port()}",
+            ":4327": f":{return_port}",
+            ":14317": f":{self.otelk8s.grpc}",
+            "traces-backend:4317": f"127.0.0.1:{self._jaeger.grpc}",
+            "logs-backend:4317": f"127.0.0.1:{self.logs.port}",
+            "/var/lib/otelcol": self.folder / "queues",
+        }
+        self.collector = self.enter_context(Collector(self.folder, shipped("config/collector/gateway.yaml", addresses)))
+
+    def add_agent(self, cluster):
+        folder = self.folder / cluster
+        write_node_logs(folder / "log", WRITES[cluster])
+        config = agent_config("filelog", folder, self.port, free_port(), free_port())
+        self.enter_context(Collector(folder, config, {"CLUSTER_NAME": cluster, "NODE_NAME": "node-1"}))
+
+    def send_other_logs(self):
+        """Returns what it sent."""
+        sent = Output()
+        for number, resource in enumerate(OTHER_WORKLOADS):
+            request = senders.otlp_request(SlowWrite("other", number).block(), resource, lambda *_: {"kept": 1}, "app")
+            assert senders.export(self.port, request).name == "OK"
+            sent.add("logs", request)
+        return sent.logs
+
+    def other_logs(self):
+        return sorted((log for log in self.logs.output.logs if log.scope != "otelk8s"), key=lambda log: log.time)
+
+    def own_logs(self, cluster):
+        return self.logs.output.only(lambda log: log.scope == "otelk8s" and log.resource["k8s.cluster.name"] == cluster)
+
+
+@pytest.fixture
+def gateway(tmp_path, jaeger):
+    with Gateway(tmp_path, jaeger) as pod:
+        pod.start()
+        yield pod
+
+
+def assert_whole_in_jaeger(jaeger, write):
+    def whole():
+        trace = jaeger.trace(write.trace_id)
+        return trace if trace and len(trace.spans) >= 2 else None
+
+    assert {span.resource["k8s.cluster.name"] for span in wait_for(whole).spans} == {write.cluster}
+
+
+def test_two_clusters_are_traced_and_other_logs_go_around(gateway, jaeger):
+    for cluster in WRITES:
+        gateway.add_agent(cluster)
+    others = gateway.send_other_logs()
+
+    for writes in WRITES.values():
+        for write in writes:
+            assert_whole_in_jaeger(jaeger, write)
+    gateway.otelk8s.wait_until_idle()
+    time.sleep(2)  # a loop would go on delivering
+
+    assert gateway.other_logs() == others
+    for cluster, writes in WRITES.items():
+        assert_each_log_names_its_source(gateway.own_logs(cluster), writes)
+    lines_of_a_write = len(SlowWrite("east", 0).block()) + 2
+    assert gateway.otelk8s.metric("records_received_total") == lines_of_a_write * sum(map(len, WRITES.values()))
+    assert gateway.otelk8s.metric("records_ignored_total") == 0
+
+
+def test_while_otelk8s_is_down_other_logs_flow_and_nothing_is_lost(gateway, jaeger):
+    gateway.otelk8s.kill()
+    gateway.add_agent("east")
+    gateway.collector.wait_until(lambda: "Exporting failed" in gateway.collector.log)
+    others = gateway.send_other_logs()
+    wait_for(lambda: gateway.other_logs() == others)
+    time.sleep(2)  # for the agent to hand over all three files
+
+    gateway.collector.kill()
+    gateway.otelk8s.start()
+    gateway.collector.start()
+    for write in WRITES["east"]:
+        assert_whole_in_jaeger(jaeger, write)

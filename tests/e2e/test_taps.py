@@ -1,0 +1,80 @@
+"""Each shipped tap, in its real shipper, on a node that has the apiserver's log, the audit log and etcd's log."""
+
+import pytest
+import yaml
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.support import free_port
+from tests.support.peers import Collector, FluentBit, Kafka, needs_fluent_bit, shipped
+from tests.support.process import Serve
+from tests.support.slow_writes import SlowWrite, assert_each_log_names_its_source, write_node_logs
+
+NAMES = {"CLUSTER_NAME": "prod", "NODE_NAME": "node-1"}
+WRITES = [SlowWrite("prod", number) for number in range(20)]
+PARTITIONS = 16
+
+
+def fluent_bit(name):
+    return pytest.param(f"fluent/{name}", marks=needs_fluent_bit)
+
+
+def shipper(name, folder, addresses, names=NAMES):
+    """The shipper for a config, with each of `addresses` that the config has changed."""
+    changes = {"/var/log": folder / "log", "/var/lib/otelcol": folder / "positions", ":4327": f":{free_port()}"}
+    original = shipped(name, {})
+    config = shipped(name, {old: new for old, new in (changes | addresses).items() if old in original})
+    if name.startswith("fluent/"):
+        return FluentBit(folder, config, names, name.removeprefix("fluent/"))
+    return Collector(folder, config, names)
+
+
+def assert_delivered(backend):
+    assert_each_log_names_its_source(backend.wait(logs=3 * len(WRITES), seconds=60), WRITES)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "config/collector/filelog.yaml",
+        "config/collector/load-balanced.yaml",
+        *map(fluent_bit, ["fluent-bit.yaml", "fluent-bit.conf", "opentelemetry.yaml", "load-balanced.yaml"]),
+    ],
+)
+def test_a_tap_delivers_all_three_logs(tmp_path, serve, backend, name):
+    write_node_logs(tmp_path / "log", WRITES)
+    addresses = {" 24224": f" {serve.forward}", ":14317": f":{serve.grpc}", " 14318": f" {serve.http}"}
+    with shipper(name, tmp_path, addresses | {"backend:4317": f"127.0.0.1:{free_port()}"}):
+        assert_delivered(backend)
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory, certificates):
+    with Kafka(tmp_path_factory.mktemp("kafka"), certificates) as started:
+        yield started
+
+
+def partitions_in_use(kafka, topic):
+    consumer = Consumer({"bootstrap.servers": kafka.address, "group.id": "counting"})
+    watermarks = [consumer.get_watermark_offsets(TopicPartition(topic, number)) for number in range(PARTITIONS)]
+    consumer.close()
+    return sum(end > start for start, end in watermarks)
+
+
+@pytest.mark.parametrize("name", ["config/collector/kafka.yaml", fluent_bit("kafka.yaml")])
+def test_all_of_a_clusters_records_meet_in_one_partition(tmp_path, kafka, backend, name):
+    topic = name.partition("/")[0]
+    admin = AdminClient({"bootstrap.servers": kafka.address})
+    admin.create_topics([NewTopic(topic, PARTITIONS)])[topic].result()
+    addresses = {"127.0.0.1:9092": kafka.address, ": otelk8s\n": f": {topic}\n"}
+    config = yaml.safe_load(shipped("config/kafka.yaml", {"127.0.0.1:9092": kafka.address, "[otelk8s]": f"[{topic}]"}))
+    config["receivers"]["kafka"]["group"] = topic
+    for node in ("node-1", "node-2"):
+        write_node_logs(tmp_path / node / "log", WRITES if node == "node-1" else [SlowWrite("prod", 99)])
+
+    with Serve(tmp_path, *backend.flags, config=config):
+        with shipper(name, tmp_path / "node-1", addresses):
+            assert_delivered(backend)
+        with shipper(name, tmp_path / "node-2", addresses, NAMES | {"NODE_NAME": "node-2"}):
+            backend.wait(logs=3 * len(WRITES) + 3)
+    assert partitions_in_use(kafka, topic) == 1
