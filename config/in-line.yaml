@@ -1,6 +1,6 @@
 # For fluent/in-line.yaml: spans go to the backend, and every record goes back to Fluent Bit.
 cluster: ${env:CLUSTER_NAME:-my-cluster}
-include: [kube-system/kube-apiserver]  # other records go back unchanged
+include: [kube-system/kube-apiserver, kube-system/etcd]  # other containers' records go back unchanged
 
 exporters:
   default:

@@ -1,15 +1,15 @@
-# AKS. A diagnostic setting sends the 'kube-apiserver' category to an event hub. The resource id names the cluster.
-# Not run: checked against the receiver's documentation.
+# AKS. A diagnostic setting sends the categories `kube-apiserver` and `kube-audit` to one event hub.
+# Each record's resource id names its cluster.
 extensions:
-  file_storage:  # remembers how far each source has been read
-    directory: /var/lib/otelcol
+  file_storage:
+    directory: /var/lib/otelcol  # mount a volume here
     create_directory: true
 
 receivers:
   azure_event_hub:
     connection: ${env:EVENT_HUB_CONNECTION}
     format: raw  # otelk8s opens the batch itself
-    storage: file_storage
+    storage: file_storage  # a restart goes on where it stopped
 
 exporters:
   otlp_grpc/otelk8s:
@@ -21,6 +21,7 @@ exporters:
       max_elapsed_time: 0s  # for ever
     sending_queue:
       block_on_overflow: true
+      storage: file_storage  # the cloud counts a record as delivered once it is in this queue
 
 service:
   extensions: [file_storage]

@@ -1,21 +1,23 @@
-# EKS. Turn on the cluster's 'api' log type. The log group gives otelk8s the cluster's name.
-# Not run: checked against the receiver's documentation.
+# EKS, by polling CloudWatch. Turn on the cluster's `api` and `audit` log types. The log group names the cluster.
+# A poll asks only for the time since the last one, so it misses a line that reaches CloudWatch late.
+# eks-firehose.yaml takes more to set up, and does not miss such lines.
+extensions:
+  file_storage:
+    directory: /var/lib/otelcol  # mount a volume here
+    create_directory: true
+
 receivers:
-  awscloudwatch:
+  aws_cloudwatch:
     region: us-east-1
+    storage: file_storage  # a restart goes on from the last poll
     logs:
-      poll_interval: 30s  # inside the 90 s that otelk8s holds a part of a block
+      initial_lookback: 15m  # for the first start, which would otherwise read the group's whole history
+      poll_interval: 30s  # within the 90 s that otelk8s waits for the rest of a block
       max_events_per_request: 1000
       groups:
         named:
           /aws/eks/my-cluster/cluster:
-            prefixes: [kube-apiserver-]
-
-processors:
-  filter/no-audit:  # the prefix above matches the audit streams too
-    logs:
-      log_record:
-        - IsMatch(resource.attributes["cloudwatch.log.stream"], "^kube-apiserver-audit")
+            prefixes: [kube-apiserver-]  # the apiserver's streams, and kube-apiserver-audit-* too
 
 exporters:
   otlp_grpc/otelk8s:
@@ -27,10 +29,11 @@ exporters:
       max_elapsed_time: 0s  # for ever
     sending_queue:
       block_on_overflow: true
+      storage: file_storage  # the cloud counts a record as delivered once it is in this queue
 
 service:
+  extensions: [file_storage]
   pipelines:
     logs/apiserver:
-      receivers: [awscloudwatch]
-      processors: [filter/no-audit]
+      receivers: [aws_cloudwatch]
       exporters: [otlp_grpc/otelk8s]

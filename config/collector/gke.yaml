@@ -1,6 +1,11 @@
-# GKE. Turn on API_SERVER logs, and route them to Pub/Sub with a sink. Each entry names its cluster.
-# Not run: checked against the receiver's documentation.
+# GKE. Turn on API_SERVER logs, and route them and the audit logs to Pub/Sub with a sink that has this filter:
+#   (resource.type="k8s_control_plane_component" AND resource.labels.component_name="apiserver")
+#   OR (resource.type="k8s_cluster" AND protoPayload.serviceName="k8s.io")
+# Each entry names its cluster.
 extensions:
+  file_storage:
+    directory: /var/lib/otelcol  # mount a volume here
+    create_directory: true
   text_encoding:  # otelk8s opens the entry itself
     encoding: utf8
 
@@ -20,9 +25,10 @@ exporters:
       max_elapsed_time: 0s  # for ever
     sending_queue:
       block_on_overflow: true
+      storage: file_storage  # the cloud counts a record as delivered once it is in this queue
 
 service:
-  extensions: [text_encoding]
+  extensions: [file_storage, text_encoding]
   pipelines:
     logs/apiserver:
       receivers: [googlecloudpubsub]

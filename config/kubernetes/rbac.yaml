@@ -1,11 +1,5 @@
-# All that `kubernetes.enabled` needs. The sidecar manifests use this namespace and account.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: logging
-  labels:
-    pod-security.kubernetes.io/enforce: privileged  # the shipper reads /var/log from the host
----
+# The account of the sidecar DaemonSets, with all that `kubernetes.enabled` needs.
+# The namespace `logging` is not in this file, so that applying or deleting it never changes a namespace of yours.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -73,10 +73,10 @@ spec:
             requests: {cpu: 20m, memory: 64Mi}
             limits: {memory: 256Mi}
           securityContext:
-            runAsUser: 0  # only root may read the kubelet's log files
+            runAsUser: 0  # only root may read the kubelet's log files and the audit log
           volumeMounts:
             - {name: shipper-config, mountPath: /etc/shipper, readOnly: true}
-            - {name: logs, mountPath: /var/log, readOnly: true}
+            - {name: logs, mountPath: /var/log, readOnly: true}  # the containers' logs, and kubernetes/audit/
             - {name: positions, mountPath: /var/lib/otelcol}
       volumes:
         - name: otelk8s-config

@@ -73,10 +73,10 @@ spec:
             requests: {cpu: 20m, memory: 64Mi}
             limits: {memory: 256Mi}
           securityContext:
-            runAsUser: 0  # only root may read the kubelet's log files
+            runAsUser: 0  # only root may read the kubelet's log files and the audit log
           volumeMounts:
             - {name: shipper-config, mountPath: /etc/shipper, readOnly: true}
-            - {name: logs, mountPath: /var/log}
+            - {name: logs, mountPath: /var/log}  # the containers' logs, and kubernetes/audit/
       volumes:
         - name: otelk8s-config
           configMap: {name: otelk8s-beside-fluent-bit}

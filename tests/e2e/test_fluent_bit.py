@@ -35,9 +35,17 @@ def test_a_tap_delivers_a_backlog_and_what_follows(tmp_path, serve, backend, nam
 
 
 def test_the_charts_values_hold_the_same_tap():
-    values = yaml.safe_load((ROOT / "fluent" / "helm-values.yaml").read_text())
+    config = yaml.safe_load((ROOT / "fluent" / "helm-tap.yaml").read_text())["config"]
     tap = shipped("fluent/fluent-bit.conf", {"127.0.0.1": "otelk8s.otelk8s.svc", ":-my-cluster": "", ":-unknown": ""})
-    assert tap.endswith(values["config"]["extraFiles"]["otelk8s.conf"])
+    assert tap.endswith("\n".join(config[section] for section in ("inputs", "filters", "outputs")))
+
+
+def test_the_documented_edits_for_in_line_give_the_shipped_config():
+    edits = (ROOT / "docs" / "fluent-bit.md").read_text().partition("```diff\n")[2].partition("```")[0]
+    edited = [line[1:] for line in edits.splitlines() if line and not line.startswith("-")]
+    rest_of_the_config = iter((ROOT / "fluent" / "in-line.conf").read_text().splitlines())
+    assert len(edited) > 10
+    assert [line for line in edited if line not in rest_of_the_config] == []
 
 
 @pytest.mark.parametrize("name", ["in-line.yaml", "in-line.conf"])
