@@ -1,8 +1,11 @@
 """What the pipeline has finished."""
 
+from collections import Counter
+
 import msgspec
 
-from otelk8s.model.records import Record, Run
+from otelk8s.model.records import Origin, Record, Run
+from otelk8s.model.requests import JoinedBlock, JoinedCall, JoinedRequest
 from otelk8s.model.sources import Source
 
 
@@ -13,3 +16,14 @@ class Output(msgspec.Struct):
     in_order: list[Record] = []  # the same as they were read, with those that `include` left out
     passed_by: list[Run] = []  # runs that `include` left out before they were read
     excluded: int = 0  # how many lines and records `include` left out
+    dropped_logs: Counter[str] = msgspec.field(default_factory=Counter)  # records that make no log, by the reason
+
+    # Spans are made of these three. A block's record may have been in an earlier output.
+    requests: list[JoinedRequest] = []
+    lone_blocks: list[JoinedBlock] = []  # those that joined no request
+    late_calls: list[JoinedCall] = []  # etcd's calls whose request had gone out
+
+    audited: dict[Source, list[int]] = {}  # when each request in an audit log ended, slow or not
+    joined_origins: list[list[Origin]] = []  # for each request, where its parts lie in a Kafka partition
+    join_outcomes: Counter[str] = msgspec.field(default_factory=Counter)
+    contained: list[tuple[str, Exception]] = []  # errors that cost one record each, with the stage that raised them

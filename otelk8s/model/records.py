@@ -7,6 +7,7 @@ from typing import Any, Protocol, final
 
 import msgspec
 
+from otelk8s.model.facts import Fact
 from otelk8s.model.sources import Source
 
 SCOPE = "otelk8s"
@@ -123,6 +124,10 @@ class Record(msgspec.Struct, gc=False):
     attributes: dict[str, Any] | None = None
     block: Block | None = None
     joined: Sequence[Origin | None] = ()  # the origin of each line, where there are several
+    event_name: str = ""  # set where the record is known evidence
+    fact: Fact | None = None  # what it says about a slow or failed request
+    trace_id: bytes = b""  # of the request that it names; a block has its own ids
+    span_id: bytes = b""
 
 
 def error_of(step: Step) -> str:

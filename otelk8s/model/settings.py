@@ -9,6 +9,7 @@ from otelk8s.model.limits import MIB, Limits
 from otelk8s.model.receivers import Receivers
 from otelk8s.model.sections import ClientTls, Listen, Section
 
+LogLevel = Literal["debug", "info", "warning", "error"]
 OtlpSignal = Literal["traces", "logs"]
 Protocol = Literal["grpc", "http/protobuf", "forward"]
 
@@ -65,6 +66,18 @@ class Kubernetes(Section, frozen=True):
     )
 
 
+class Join(Section, frozen=True):
+    enabled: Annotated[bool, Meta(description="Make a trace of each slow or failed request from all its logs")] = True
+    slow_ms: Annotated[int, Meta(gt=0, description="A request that takes longer is traced")] = 500
+    failed_per_second: Annotated[
+        int, Meta(ge=0, description="The most quick 429 and 5xx answers that are traced, for each cluster")
+    ] = 20
+    wait_seconds: Annotated[float, Meta(gt=0, description="How long a request waits for its other parts")] = 5
+    max_bytes: Annotated[int, Meta(gt=0, description="Memory for waiting parts; past it, the oldest go out early")] = (
+        32 * MIB
+    )
+
+
 class Settings(Section, frozen=True):
     cluster: Annotated[str, Meta(description="For records that name no cluster")] = ""
     node: Annotated[str, Meta(description="For records that name no node. Leave it unset on a gateway")] = ""
@@ -84,6 +97,8 @@ class Settings(Section, frozen=True):
     hold_seconds: Annotated[float, Meta(gt=0, description="How long a part of a block waits for the rest")] = 90
     shutdown_seconds: Annotated[float, Meta(ge=0, description="How long SIGTERM waits for the queue to drain")] = 10
     console: Annotated[bool, Meta(description="Draw each trace on standard output")] = False
+    log_level: Annotated[LogLevel, Meta(description="The least severe of otelk8s's own messages to print")] = "info"
+    join: Join = field(default_factory=Join)
     receivers: Receivers = field(default_factory=Receivers)
     exporters: dict[str, Exporter] = {}
     queue: Queue = field(default_factory=Queue)

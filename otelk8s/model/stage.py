@@ -5,6 +5,9 @@ from typing import Protocol, TypeVar
 
 from otelk8s.model.records import Origin
 
+# A key of `changes` that starts so is one of the join's items. Any other is the key of a source.
+HELD_ITEM = "held:"
+
 Released_co = TypeVar("Released_co", covariant=True)
 
 

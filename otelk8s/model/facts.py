@@ -1,0 +1,60 @@
+"""What single records say about a request. The join puts them together."""
+
+from typing import Literal
+
+import msgspec
+
+AUDIT_EVENT = "k8s.audit"  # the event name of an audit event's record
+
+
+class RequestFact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag=True):
+    """A finished request, as its last audit event or its "HTTP" record tells of it. It never holds a body."""
+
+    shown_by: Literal["audit", "http"]
+    audit_id: str
+    start: int
+    end: int
+    verb: str  # as a block prints it: the HTTP method, or LIST or APPLY
+    url: str
+    status: int = 0
+    error: str = ""  # the message of a failed response
+    user: str = ""  # only the audit log knows it
+    user_agent: str = ""
+    client: str = ""  # an IP address
+    group: str = ""
+    version: str = ""
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+    # How long each part took, by the annotation's name after `apiserver.latency.k8s.io/`, such as `apf-queue-wait`.
+    latencies: dict[str, int] = {}
+    webhooks: tuple[str, ...] = ()  # the mutating webhooks that ran; the event does not list the validating ones
+    failed_webhook: str = ""
+    priority_level: str = ""  # only an "HTTP" record knows this and the flow schema
+    flow_schema: str = ""
+    storage_keys: tuple[bytes, ...] = ()  # hashes of the etcd keys that the request may have used
+
+    @property
+    def duration(self) -> int:
+        return self.end - self.start
+
+
+class EtcdCall(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag=True):
+    """A slow call that etcd served, from its `request stats` record."""
+
+    start: int
+    end: int
+    method: str  # such as `etcdserverpb.KV/Txn`
+    key: str = ""  # for people to read, so it is redacted
+    storage_keys: tuple[bytes, ...] = ()  # hashes that redaction leaves alone, to match with a request's
+
+
+class Timeout(msgspec.Struct, kw_only=True, gc=False, tag=True):
+    """A request that the apiserver gave up on. The record does not say when it began."""
+
+    audit_id: str
+    time: int
+
+
+Fact = RequestFact | EtcdCall | Timeout
