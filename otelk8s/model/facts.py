@@ -5,6 +5,13 @@ from typing import Literal
 import msgspec
 
 AUDIT_EVENT = "k8s.audit"  # the event name of an audit event's record
+LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
+TOO_MANY_REQUESTS = 429
+
+
+def is_failure(status: int) -> bool:
+    """Whether an HTTP status says that the server failed or was overloaded, as against a client's mistake."""
+    return status == TOO_MANY_REQUESTS or status >= 500
 
 
 class RequestFact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag=True):

@@ -7,6 +7,7 @@ import msgspec
 from otelk8s.model.facts import EtcdCall, RequestFact
 from otelk8s.model.records import Block
 from otelk8s.model.sources import Source
+from otelk8s.model.spans import Link
 
 CauseSource = Literal["audit", "http", "block", "etcd", "inferred", ""]
 
@@ -19,25 +20,18 @@ class Phase(msgspec.Struct, gc=False):
     end: int
 
 
-class SpanRef(msgspec.Struct, frozen=True, gc=False):
-    """A span that has gone out. A part that comes too late to be its child or parent links to it."""
-
-    trace_id: bytes
-    span_id: bytes
-
-
 class JoinedBlock(msgspec.Struct, gc=False):
     source: Source
     block: Block
     text: str
-    link: SpanRef | None = None  # its request, where that had gone out before it came
+    link: Link | None = None  # its request, where that had gone out before it came
 
 
 class JoinedCall(msgspec.Struct, gc=False):
     source: Source  # the etcd member
     call: EtcdCall
     text: str
-    link: SpanRef | None = None  # its request, where that had gone out before it came
+    link: Link | None = None  # its request, where that had gone out before it came
 
 
 class JoinedRequest(msgspec.Struct, kw_only=True, gc=False):
@@ -49,7 +43,7 @@ class JoinedRequest(msgspec.Struct, kw_only=True, gc=False):
     blocks: list[JoinedBlock] = []
     etcd_calls: list[JoinedCall] = []
     phases: list[Phase] = []
-    links: list[SpanRef] = []  # its blocks that had gone out before it came
+    links: list[Link] = []  # its blocks that had gone out before it came
     cause: str = "unknown"
     cause_source: CauseSource = ""
     cause_detail: str = ""  # the webhook's name where it is known, else the annotation or step that shows the cause
