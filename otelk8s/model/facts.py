@@ -6,6 +6,8 @@ import msgspec
 
 AUDIT_EVENT = "k8s.audit"  # the event name of an audit event's record
 LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
+# The annotations of what runs before the handler, in the order in which it runs.
+FILTERS = ("authentication", "impersonation", "apf-queue-wait", "authorization")
 TOO_MANY_REQUESTS = 429
 
 
@@ -46,6 +48,11 @@ class RequestFact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, ta
     def duration(self) -> int:
         return self.end - self.start
 
+    @property
+    def handler_start(self) -> int:
+        """The earliest that the handler can have started. It was later if a filter's latency is missing."""
+        return self.start + sum(self.latencies.get(name, 0) for name in FILTERS)
+
 
 class EtcdCall(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag=True):
     """A slow call that etcd served, from its `request stats` record."""
@@ -53,6 +60,7 @@ class EtcdCall(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag=T
     start: int
     end: int
     method: str  # such as `etcdserverpb.KV/Txn`
+    is_range: bool = False  # it read many keys
     key: str = ""  # for people to read, so it is redacted
     storage_keys: tuple[bytes, ...] = ()  # hashes that redaction leaves alone, to match with a request's
 

@@ -27,3 +27,13 @@ class Output(msgspec.Struct):
     joined_origins: list[list[Origin]] = []  # for each request, where its parts lie in a Kafka partition
     join_outcomes: Counter[str] = msgspec.field(default_factory=Counter)
     contained: list[tuple[str, Exception]] = []  # errors that cost one record each, with the stage that raised them
+
+    def add_traces(self, other: "Output") -> None:
+        """Take over what the join put in another output."""
+        self.requests += other.requests
+        self.lone_blocks += other.lone_blocks
+        self.late_calls += other.late_calls
+        self.joined_origins += other.joined_origins
+        self.contained += other.contained
+        if other.join_outcomes:
+            self.join_outcomes.update(other.join_outcomes)

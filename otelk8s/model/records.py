@@ -28,6 +28,8 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     entry: bytes = b""  # the Forward entry as it came, where it is to be sent back
     group: bytes = b""  # the marker that opened its group there
     offset: int = -1  # in a Kafka partition
+    otlp_record: bytes = b""  # the OTLP record as it came, where it may be passed on
+    otlp_group: bytes = b""  # its resource and scope, as a ResourceLogs with no records
 
 
 class Stamps(Protocol):

@@ -20,6 +20,20 @@ class Phase(msgspec.Struct, gc=False):
     end: int
 
 
+class BlockSummary(msgspec.Struct, gc=False):
+    """When a block ran, and what it says of where that time went."""
+
+    start: int
+    end: int
+    cause: str
+    cause_detail: str
+    cause_duration: int
+
+    @classmethod
+    def of(cls, block: Block) -> "BlockSummary":
+        return cls(block.root.start, block.root.end, block.cause, block.cause_detail[:300], block.cause_duration)
+
+
 class JoinedBlock(msgspec.Struct, gc=False):
     source: Source
     block: Block
@@ -44,9 +58,19 @@ class JoinedRequest(msgspec.Struct, kw_only=True, gc=False):
     etcd_calls: list[JoinedCall] = []
     phases: list[Phase] = []
     links: list[Link] = []  # its blocks that had gone out before it came
+    block_summaries: list[BlockSummary] = []  # of both kinds of block
+    has_http_record: bool = False  # beside its audit event
+    latencies_from_http: tuple[str, ...] = ()  # those of `fact.latencies` that only its "HTTP" record gave
+    timed_out: bool = False
+    slow_reads_beside: int = 0  # the longest that it overlaps another request which was waiting for etcd
     cause: str = "unknown"
     cause_source: CauseSource = ""
     cause_detail: str = ""  # the webhook's name where it is known, else the annotation or step that shows the cause
     cause_duration: int = 0
     trace_id: bytes = b""
     span_id: bytes = b""
+
+    @property
+    def name(self) -> str:
+        """Such as `PUT configmaps`. Like a block's span name, it holds no object's name."""
+        return f"{self.fact.verb} {self.fact.resource}".strip()

@@ -1,0 +1,145 @@
+"""Audit events: https://kubernetes.io/docs/reference/config-api/apiserver-audit.v1/#audit-k8s-io-v1-Event
+
+The types here declare only what a trace needs. A request's or response's body is never decoded, so it cannot reach one.
+"""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from otelk8s.model.api_paths import ApiPath, is_stream, read_api_path
+from otelk8s.model.durations import parse_go_duration
+from otelk8s.model.facts import LATENCY_ANNOTATION, RequestFact, is_failure
+from otelk8s.model.timestamps import MICROSECOND
+
+_UNAUTHORIZED = 401
+_LONGEST_ERROR = 500
+_EPOCH, _ONE_MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+# The audit log's verbs as a block prints them. Any other is an HTTP method already.
+_VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"}
+_MUTATION, _FAILED_OPEN = "mutation.webhook.admission.k8s.io/", "failed-open."
+# Other annotations can quote the request's body, as a webhook's patch does.
+_HARMLESS_ANNOTATIONS = (LATENCY_ANNOTATION, _MUTATION, _FAILED_OPEN, "authorization.k8s.io/decision")
+# {"configuration":"policies","webhook":"defaults.example.com","mutated":false}
+_MUTATING_WEBHOOK = re.compile(r'"webhook": ?"(?P<name>[^"]{1,253})"')
+# Internal error occurred: failed calling webhook "policy.example.com": failed to call webhook: ...
+_FAILED_WEBHOOK = re.compile(r'failed calling webhook "(?P<name>[^"]{1,253})"')
+
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class User(Struct, frozen=True, omit_defaults=True, gc=False):
+    username: str = ""
+
+
+class ObjectRef(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
+    resource: str = ""
+    namespace: str = ""
+    name: str = ""
+    api_group: str = ""
+    api_version: str = ""
+    subresource: str = ""
+
+
+class Status(Struct, frozen=True, omit_defaults=True, gc=False):
+    code: int = 0
+    message: str = ""
+
+
+class AuditEvent(Struct, kw_only=True, omit_defaults=True, rename="camel", gc=False):
+    """One stage of a request. Up to three events share its audit id."""
+
+    audit_id: str = msgspec.field(name="auditID")
+    stage: str
+    request_uri: str = msgspec.field(default="", name="requestURI")
+    verb: str = ""
+    user: User | None = None
+    source_ips: list[str] | None = msgspec.field(default=None, name="sourceIPs")
+    user_agent: str = ""
+    object_ref: ObjectRef | None = None
+    response_status: Status | None = None
+    request_received_timestamp: Moment
+    stage_timestamp: Moment
+    annotations: dict[str, str] | None = None
+
+    @property
+    def start(self) -> int:
+        return (self.request_received_timestamp - _EPOCH) // _ONE_MICROSECOND * MICROSECOND
+
+    @property
+    def time(self) -> int:
+        return (self.stage_timestamp - _EPOCH) // _ONE_MICROSECOND * MICROSECOND
+
+    @property
+    def duration(self) -> int:
+        return (self.stage_timestamp - self.request_received_timestamp) // _ONE_MICROSECOND * MICROSECOND
+
+    @property
+    def status(self) -> int:
+        return self.response_status.code if self.response_status else 0
+
+    @property
+    def ends_a_request(self) -> bool:
+        """Whether this is the last event of a request that is no stream."""
+        # A request that fails authentication gets no further than ResponseStarted.
+        is_last = self.stage in ("ResponseComplete", "Panic") or self.status == _UNAUTHORIZED
+        subresource = self.object_ref.subresource if self.object_ref else ""
+        return is_last and not is_stream(self.verb, subresource, self.request_uri, self.status)
+
+
+read_native_event = msgspec.json.Decoder(AuditEvent).decode
+
+
+def audited_request(event: AuditEvent) -> RequestFact:
+    annotations = event.annotations or {}
+    error = _error(event)
+    failed = _FAILED_WEBHOOK.search(error)
+    failed_open = next((name for key, name in annotations.items() if key.startswith(_FAILED_OPEN)), "")
+    mutations = (_MUTATING_WEBHOOK.search(text) for key, text in annotations.items() if key.startswith(_MUTATION))
+    return RequestFact(
+        shown_by="audit",
+        audit_id=event.audit_id,
+        start=event.start,
+        end=event.time,
+        verb=_VERBS.get(event.verb) or event.verb.upper(),
+        url=event.request_uri,
+        status=event.status,
+        error=error,
+        user=event.user.username if event.user else "",
+        user_agent=event.user_agent,
+        client=event.source_ips[0] if event.source_ips else "",  # any others are proxies on the way
+        latencies={
+            key.removeprefix(LATENCY_ANNOTATION): duration
+            for key, text in annotations.items()
+            if key.startswith(LATENCY_ANNOTATION) and (duration := parse_go_duration(text) or 0) > 0
+        },
+        webhooks=tuple(dict.fromkeys(match["name"] for match in mutations if match)),
+        failed_webhook=failed["name"] if failed else failed_open,
+        **_object_of(event)._asdict(),
+    )
+
+
+def harmless_text(event: AuditEvent) -> str:
+    """The event as people may see it beside its trace: without anything that could quote a body."""
+    annotations = {
+        key: text for key, text in (event.annotations or {}).items() if key.startswith(_HARMLESS_ANNOTATIONS)
+    }
+    harmless = replace(event, response_status=Status(event.status, _error(event)), annotations=annotations or None)
+    return msgspec.json.encode(harmless).decode()
+
+
+def _error(event: AuditEvent) -> str:
+    """The server's own failure. A client's is left out, since its message quotes the value that was refused."""
+    return event.response_status.message[:_LONGEST_ERROR] if event.response_status and is_failure(event.status) else ""
+
+
+def _object_of(event: AuditEvent) -> ApiPath:
+    """The event's reference also has the name of an object that is being created, which the path lacks."""
+    ref = event.object_ref
+    if not ref:
+        return read_api_path(event.request_uri)
+    return ApiPath(ref.api_group, ref.api_version, ref.namespace, ref.resource, ref.name, ref.subresource)
