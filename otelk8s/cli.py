@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 from click import Choice, option
@@ -14,7 +14,7 @@ from click import Choice, option
 from otelk8s import config
 from otelk8s.commands import Failed
 from otelk8s.model.receivers import RECEIVERS
-from otelk8s.model.settings import Admin, Settings, UsageError
+from otelk8s.model.settings import Admin, LogLevel, Settings, UsageError
 from otelk8s.model.telemetry import log
 from otelk8s.model.text import printable
 
@@ -31,6 +31,7 @@ _PLACES = {
     **{name: f"exporter.{name}" for name in ("endpoint", "protocol", "signals")},
     **{name: f"receivers.{name}.listen" for name in RECEIVERS},
     "admin": "admin.listen",
+    "log_level": "log_level",
     "state_dir": "queue.state_dir",
     "queue": "queue.kind",
     "queue_max_bytes": "queue.max_bytes",
@@ -113,6 +114,10 @@ def convert(files: tuple[str, ...], shift_to_now: bool, **flags: Any) -> None:
 @option("--min-duration", default="0s", metavar="DURATION", help="Only requests at least this slow, such as 2s.")
 @option("--resource", default="", metavar="NAME", help="Only requests for this resource, such as pods.")
 @option("--audit-id", default="", metavar="ID", help="Only the request with this audit id or trace id.")
+@option("--client", default="", metavar="TEXT", help="Only requests from this user agent or address, such as helm.")
+@option("--user", default="", metavar="NAME", help="Only requests by this user; it needs an audit log.")
+@option("--namespace", default="", metavar="NAME", help="Only requests in this namespace.")
+@option("--cause", default="", metavar="NAME", help="Only requests and incidents with this cause, such as etcd.")
 @option("--slowest", default=3, type=click.IntRange(0), metavar="N", help="How many waterfalls to draw; 3 by default.")
 @option("--jaeger-url", default="", metavar="URL", help="Link the page's traces to this Jaeger.")
 @option("--grafana-url", default="", metavar="URL", help="Or to this Grafana.")
@@ -133,7 +138,8 @@ def report(files: tuple[str, ...], **flags: Any) -> None:
 @option("--include", multiple=True, metavar="NAMESPACE/CONTAINER", help="Globs of the sources to process. Repeatable.")
 @_state
 @option("--queue", type=Choice(["disk", "memory"]), help="disk by default.")
-@option("--queue-max-bytes", type=int, metavar="BYTES", help="1 GiB by default.")
+@option("--queue-max-bytes", metavar="SIZE", help="In bytes, or such as 2Gi; 1Gi by default.")
+@option("--log-level", type=Choice(get_args(LogLevel)), help="Of otelk8s's own messages; info by default.")
 @option("--console", is_flag=True, help="Draw each trace as a waterfall.")
 @_together(_reading, _steps)
 def serve(**flags: Any) -> None:

@@ -18,7 +18,10 @@ from otelk8s.klog.clock import Calendar
 from otelk8s.model.settings import Settings, UsageError, address_of, main_exporter
 from otelk8s.pipeline import PipelineOptions
 
-_VARIABLE = re.compile(r"\$\{env:([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# ${NAME}, ${env:NAME}, ${NAME:-default}, or $$ for a dollar sign, as in the Collector's config
+_VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}")
+# 2Gi, 512MiB or 1.5G
+_SIZE = re.compile(r"(?P<number>\d{1,15}(?:\.\d+)?) ?(?P<prefix>[kKMGT])(?P<binary>i?)B?")
 _OFFSET = re.compile(r"(?:UTC)?([+-])(\d\d?)(?::?([0-5]\d))?")
 _PLACE = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
 
@@ -33,7 +36,7 @@ def load(path: Path | None, flags: Mapping[str, Any]) -> Settings:
                 document,
                 ["exporters", _main_exporter_in(document)] if sections == ["exporter"] else sections,
                 name,
-                value,
+                _bytes_of(value) if name.endswith("_bytes") and isinstance(value, str) else value,
             )
     if isinstance(exporters := document.get("exporters"), dict):
         for name, exporter in exporters.items():  # checked alone, since an error inside a map does not name its key
@@ -86,15 +89,28 @@ def _expand(value: Any, place: str) -> Any:
     if isinstance(value, list):
         return [_expand(item, f"{place}.") for item in value]
 
-    def variable(match: re.Match[str]) -> str:
-        text = os.environ.get(match[1]) or match[2]
-        if text is None:  # an empty secret would turn its check off
-            raise UsageError(
-                f"{place}: the variable {match[1]} is not set: set it, or write ${{env:{match[1]}:-default}}"
-            )
-        return text
+    if not isinstance(value, str):
+        return value
+    text = _VARIABLE.sub(lambda match: _variable(match, place), value)
+    is_free_key = place.startswith("resource.") or ".headers." in place
+    return _bytes_of(text) if place.endswith("_bytes") and not is_free_key else text
 
-    return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+
+def _variable(match: re.Match[str], place: str) -> str:
+    if not (name := match["name"]):
+        return "$"
+    text = os.environ.get(name) or match["default"]
+    if text is None:  # an empty secret would turn its check off
+        raise UsageError(f"{place}: the variable {name} is not set: set it, or write ${{env:{name}:-default}}")
+    return text
+
+
+def _bytes_of(text: str) -> int | str:
+    """A size as Kubernetes writes it. Any other text is left for the key's own check."""
+    if not (size := _SIZE.fullmatch(text)):
+        return text
+    base = 1024 if size["binary"] else 1000
+    return int(float(size["number"]) * base ** (1 + "KMGT".index(size["prefix"].upper())))
 
 
 def _put(document: dict[str, Any], sections: list[str], name: str, value: Any) -> None:
