@@ -2,22 +2,20 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from otelk8s import config
 from otelk8s.enrich.resources import Defaults, Enricher
 from otelk8s.files.runs import read_runs
+from otelk8s.files.sorting import TimeSorter
 from otelk8s.model.output import Output
 from otelk8s.model.records import Record
-from otelk8s.model.settings import Settings
+from otelk8s.model.settings import Join, Settings
 from otelk8s.model.sources import Source
 from otelk8s.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter
-
-_BLOCKS_PER_EXPORT = 200
 
 
 def parse(
@@ -28,7 +26,7 @@ def parse(
     `log` is the whole text, an open file, lines of text, or chunks of bytes. A record that is a
     `Trace[N]` block has it in `record.block`. Raises ValueError for an unknown zone or a damaged archive.
     """
-    settings = Settings(timezone=timezone, year=year)
+    settings = Settings(timezone=timezone, year=year, join=Join(enabled=False))
     pipeline = Pipeline(config.pipeline_options(settings, from_files=True), Enricher(Defaults()))
     pieces: Iterable[str | bytes] = [log] if isinstance(log, str | bytes) else log
     chunks = (
@@ -56,12 +54,22 @@ def export_spans(
     from otelk8s.otel.sdk import readable_span
 
     enricher = Enricher(Defaults(dict(resource or {}), "kube-apiserver", describe_the_input=True))
-    pipeline = Pipeline(config.pipeline_options(Settings(), from_files=True), enricher)
-    blocks = (record for record in records if record.block)
+    pipeline = Pipeline(config.pipeline_options(Settings(), from_files=True), enricher, TimeSorter())
     count = 0
-    while some := list(islice(blocks, _BLOCKS_PER_EXPORT)):
-        spans = [readable_span(span) for span in pipeline.spans(pipeline.collect(some))]
-        if exporter.export(spans) is SpanExportResult.FAILURE:
+    for output in _traced(records, pipeline):
+        spans = [readable_span(span) for span in pipeline.spans(output)]
+        if spans and exporter.export(spans) is SpanExportResult.FAILURE:
             raise RuntimeError(f"the exporter failed, after {count} spans")
         count += len(spans)
     return count
+
+
+def _traced(records: Iterable[Record], pipeline: Pipeline) -> Iterator[Output]:
+    """Records that keep coming, as from a followed log, are joined and exported every few seconds."""
+    flushed = time.monotonic()
+    for record in records:
+        pipeline.trace([record], Output())
+        if pipeline.flush_is_due(time.monotonic() - flushed):
+            yield from pipeline.flush()
+            flushed = time.monotonic()
+    yield from pipeline.flush()

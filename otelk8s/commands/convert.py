@@ -10,8 +10,9 @@ from pathlib import Path
 
 from otelk8s.analysis.findings import Findings, why_no_blocks
 from otelk8s.commands import Failed
-from otelk8s.commands.inputs import Inputs, open_input
+from otelk8s.commands.inputs import Inputs
 from otelk8s.exporters.targets import Targets, backend_of, resolve_targets
+from otelk8s.files.paths import open_input
 from otelk8s.model.batches import Batch
 from otelk8s.model.output import Output
 from otelk8s.model.records import Block
@@ -80,7 +81,8 @@ def convert(names: Sequence[str], settings: Settings, *, shift_to_now: bool) -> 
         inputs = Inputs(names, settings, skip_info="logs" not in signals, time_shift_ms=shift)
         write = stack.enter_context(_output(targets))
         summary = Summary()
-        for output in inputs:
+        is_pipe = not all(Path(name).is_file() or Path(name).is_dir() for name in names)
+        for output in _followed(inputs) if is_pipe else inputs:
             write(inputs.pipeline.encode(output, signals))
             summary.add(output)
     summary.records += inputs.tally.skipped
@@ -90,6 +92,16 @@ def convert(names: Sequence[str], settings: Settings, *, shift_to_now: bool) -> 
     for limit in sorted(set(inputs.tally.past_limits)):
         log.warning("the input reached the limit %s: some records went out in parts, and no text was dropped", limit)
     inputs.check()
+
+
+def _followed(inputs: Inputs) -> Iterator[Output]:
+    """A pipe may never end, so what it has given is joined whenever it falls idle, or every few seconds."""
+    flushed = time.monotonic()
+    for output in inputs:
+        yield output
+        if inputs.pipeline.flush_is_due(time.monotonic() - flushed):
+            yield from inputs.pipeline.flush()
+            flushed = time.monotonic()
 
 
 def _spool(name: str, stack: contextlib.ExitStack) -> str:

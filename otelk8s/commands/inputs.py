@@ -11,6 +11,7 @@ from otelk8s.enrich.resources import Enricher
 from otelk8s.files.decoding import Unreadable
 from otelk8s.files.paths import STDIN, open_input, read_chunks
 from otelk8s.files.runs import read_runs
+from otelk8s.files.sorting import TimeSorter
 from otelk8s.model.output import Output
 from otelk8s.model.settings import Settings
 from otelk8s.model.sources import named_source
@@ -27,7 +28,7 @@ class Inputs:
         if time_shift_ms is not None:
             defaults.attributes["otelk8s.time_shift_ms"] = time_shift_ms
         options = config.pipeline_options(settings, from_files=True, skip_info=skip_info, time_shift_ms=time_shift_ms)
-        self.pipeline = Pipeline(options, Enricher(defaults))
+        self.pipeline = Pipeline(options, Enricher(defaults), TimeSorter())
         self.on_read: Callable[[int], None] = lambda _: None
         self.interrupted = False
         self._names = names

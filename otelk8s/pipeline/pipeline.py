@@ -1,165 +1,189 @@
-"""Runs of lines in, finished records and encoded batches out. It does no I/O, and is given the time."""
+"""Runs of lines in, finished records and encoded batches out. It does no I/O, and is given the time.
+
+runs -+-> assembler ----+-> evidence -> redaction -> a block's analysis -+-> logs
+      +-> audit events -+                                                +-> join -> a request's analysis -> spans
+"""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 
-import msgspec
-
-from otelk8s.analysis.cause import find_cause
-from otelk8s.analysis.ends import correct_ends
-from otelk8s.enrich.redaction import Redactor
 from otelk8s.enrich.resources import Enricher
-from otelk8s.inline import inline_batches
+from otelk8s.join.replay import Sorter
 from otelk8s.klog.assembler import Assembler, ReadOptions
-from otelk8s.klog.clock import Calendar
 from otelk8s.model.batches import Batch
+from otelk8s.model.facts import AUDIT_EVENT
 from otelk8s.model.output import Output
 from otelk8s.model.records import Origin, Record, Run
-from otelk8s.model.settings import Settings
 from otelk8s.model.sources import Source
 from otelk8s.model.spans import Span
-from otelk8s.model.timestamps import MILLISECOND
-from otelk8s.otel.batches import log_batches, trace_batches
-from otelk8s.otel.block_spans import block_spans
-from otelk8s.otel.ids import assign_ids
+from otelk8s.model.stage import HELD_ITEM
+from otelk8s.pipeline.audit import AuditStage
+from otelk8s.pipeline.encoding import Encoder
+from otelk8s.pipeline.options import PipelineOptions
+from otelk8s.pipeline.records import RecordStages
+from otelk8s.pipeline.tracing import Tracing
 
 _IDLE_SECONDS = 0.25
 
 
-class PipelineOptions(msgspec.Struct, frozen=True):
-    settings: Settings
-    calendar: Calendar
-    from_files: bool  # each run of a source follows the one before; a shipper's chunks come in any order
-    skip_info: bool = False  # no logs are wanted, so INFO records that tell nothing may be counted and not made
-    time_shift_ms: int | None = None
-
-
 class Pipeline:
-    """The stages in a row. It is itself a `Stage`, which holds whatever its parts hold."""
+    """The stages in a row. It is itself a `Stage`, which holds whatever the assembler and the joiner hold.
 
-    def __init__(self, options: PipelineOptions, enricher: Enricher) -> None:
+    Files need a `sorter`, so that their parts are joined in the order of time and not of the arguments.
+    """
+
+    def __init__(self, options: PipelineOptions, enricher: Enricher, sorter: Sorter | None = None) -> None:
+        self._options = options
         self._settings = settings = options.settings
-        self._time_shift_ms = options.time_shift_ms
         self._enricher = enricher
-        self._redactor = Redactor(settings.redact) if settings.redact else None
         self._assembler = Assembler(
             ReadOptions(options.calendar, settings.limits, settings.hold_seconds, options.from_files, options.skip_info)
         )
-        self._file_clock = 0.0
+        self._tracing = Tracing(options, sorter)
+        self._joiner = self._tracing.joiner
+        self._stages = RecordStages(options, b"" if options.from_files else self._joiner.secret)
+        self._encoder = Encoder(options, self._stages.plain)
+        self._now = 0.0
+        self._is_idle = False
         self.tally = self._assembler.tally
+        self._audit = AuditStage(options, self._stages, enricher, self.tally)
 
     def feed(self, runs: Sequence[Run], now: float, wall: int, *, expire: bool = False) -> Output:
         """Read shipped runs. `wall` is the present instant. With `expire`, what is due is in the output too."""
+        self._now = now
+        output = Output()
         records: list[Record] = []
-        passed_by = []
         for run in runs:
             # A source that names no container may still name one inside its lines.
             if run.source.container and not self._includes(run.source):
-                passed_by.append(run)
+                output.passed_by.append(run)
+                output.excluded += len(run.texts)
             else:
-                records += self._assembler.feed(run, now, wall)
+                records += self._read(run, wall, output)
         if expire:
             records += self._assembler.expire(now) + self._assembler.shed()
-        output = self.finish(records)
-        output.passed_by = passed_by
-        output.excluded += sum(len(run.texts) for run in passed_by)
-        return output
-
-    def feed_unparsed(self, runs: Sequence[Run]) -> Output:
-        """Each line as a plain log."""
-        return self.finish(
-            [
-                Record(run.source, run.stamps[index], "", "", text, text, run.origins[index])
-                for run in runs
-                for index, text in enumerate(run.texts)
-            ]
-        )
+        return self._finish(records, output, expire=expire)
 
     def feed_file(self, run: Run, wall: int) -> Output:
         """Read a file's next run. Time passes by the run, so equal input gives equal output however fast it comes."""
-        self._file_clock += 1 if run.texts else _IDLE_SECONDS
-        records = self._assembler.feed(run, self._file_clock, wall) + self._assembler.expire(self._file_clock)
+        self._is_idle = not run.texts
+        self._now += _IDLE_SECONDS if self._is_idle else 1
+        output = Output()
+        records = self._read(run, wall, output) + self._assembler.expire(self._now)
         self._assembler.changes()
         _give_untimed_a_neighbours_time(records)
-        return self.finish(records + self._assembler.shed())
+        return self._finish(records + self._assembler.shed(), output, expire=True)
 
-    def close(self) -> Iterator[Output]:
-        """All that is still held, at the end of the files."""
-        yield self.expire(math.inf)
-
-    @property
-    def holds(self) -> bool:
-        return self._assembler.holds
-
-    def expire(self, now: float) -> Output:
-        if now == math.inf:
-            return self.finish(self._assembler.close())
-        return self.finish(self._assembler.expire(now) + self._assembler.shed())
-
-    def changes(self) -> dict[str, bytes | None]:
-        return self._assembler.changes()
-
-    def restore(self, saved: Mapping[str, bytes], now: float) -> int:
-        return self._assembler.restore(saved, now)
-
-    def held_origins(self) -> Iterable[Origin | None]:
-        return self._assembler.held_origins()
+    def feed_unparsed(self, runs: Sequence[Run]) -> Output:
+        """Each line as a redacted plain log, for input that nothing else could take."""
+        records = [
+            self._stages.plain(Record(run.source, run.stamps[index], "", "", text, text, run.origins[index]))
+            for run in runs
+            for index, text in enumerate(run.texts)
+        ]
+        return self._collect(records, Output(in_order=records))
 
     def finish(self, records: list[Record]) -> Output:
-        """Take the assembler's records through the other stages, in place."""
-        included = [each for each in records if self._includes(each.source)] if self._settings.include else records
-        if self._redactor:
-            for record in records:
-                self._redactor.record(record)
-        self._analyse([record for record in included if record.block])
-        if self._time_shift_ms:
-            for record in included:
-                _shift(record, self._time_shift_ms * MILLISECOND)
-        output = self.collect(included)
-        output.in_order, output.excluded = records, len(records) - len(included)
-        return output
+        """Take an assembler's records through the other stages."""
+        return self._finish(records, Output(), expire=False)
+
+    def _read(self, run: Run, wall: int, output: Output) -> list[Record]:
+        audit_records = self._audit.of_run(run, output)
+        return self._assembler.feed(run, self._now, wall) if audit_records is None else audit_records
+
+    def _finish(self, records: list[Record], output: Output, *, expire: bool) -> Output:
+        finish = self._stages.finish
+        included = traced = output.in_order = [finish(record, output) for record in self._audit.among(records, output)]
+        if self._settings.include:
+            included = [record for record in output.in_order if self._includes(record.source)]
+            output.excluded += len(output.in_order) - len(included)
+            # The audit log is a file of the node, which `include` has no way to name. It is joined all the same.
+            traced = [each for each in output.in_order if each.event_name == AUDIT_EVENT or self._includes(each.source)]
+        for source in output.audited:
+            self._tracing.saw_audit_events(source, self._now)
+        self.trace(traced, output)
+        self._tracing.release(output, self._now if expire else None)
+        return self._collect(included, output)
 
     def _includes(self, source: Source) -> bool:
         name = f"{source.namespace}/{source.container or source.service}"
         return not self._settings.include or any(fnmatchcase(name, pattern) for pattern in self._settings.include)
 
-    def _analyse(self, records: list[Record]) -> None:
-        """Give blocks their real ends, cause and ids."""
-        blocks = [record.block for record in records if record.block]
-        for block in blocks:
-            correct_ends(block.root)
-            find_cause(block)
-        salt = "" if self._time_shift_ms is None else f"|{self._time_shift_ms}"
-        assign_ids(blocks, from_audit_id=self._settings.trace_id_from_audit_id, salt=salt)
-        if self._settings.shorten_block_logs:
-            for record in records:
-                record.message, record.text = record.message.partition("\n")[0], record.text.partition("\n")[0]
-
-    def collect(self, records: list[Record]) -> Output:
-        """Sort finished records by their source."""
-        output = Output(in_order=records)
+    def _collect(self, records: list[Record], output: Output) -> Output:
+        """Sort finished records into an output, by their source."""
         for source, group in groupby(records, attrgetter("source")):
             output.records.setdefault(self._enricher.enrich(source), []).extend(group)
         return output
 
-    def spans(self, output: Output) -> Iterator[Span]:
-        steps_as_spans = self._settings.steps == "spans"
-        for source, records in output.records.items():
-            for block in (record.block for record in records if record.block):
-                yield from block_spans(block, source, steps_as_spans=steps_as_spans, time_shift_ms=self._time_shift_ms)
+    def trace(self, records: list[Record], output: Output) -> None:
+        """Hand finished records' blocks and facts to the join."""
+        for record in records:
+            if record.block or record.fact:
+                self._tracing.add(self._enricher.enrich(record.source), record, output, self._now)
+
+    def flush(self) -> Iterator[Output]:
+        """Join all that the files have given so far."""
+        return self._tracing.flush()
+
+    def flush_is_due(self, waited: float) -> bool:
+        """For a pipe, which may never end. `waited` is the seconds since the last flush."""
+        replay = self._tracing.replay
+        if not (replay and replay.waiting):
+            return False
+        return waited > self._settings.join.wait_seconds or (self._is_idle and not replay.has_audit_log)
+
+    def close(self) -> Iterator[Output]:
+        """All that is still held, at the end of the files."""
+        yield self.finish(self._assembler.close())
+        yield from self.flush()
+
+    def spans(self, output: Output) -> list[Span]:
+        return self._encoder.spans(output)
 
     def encode(self, output: Output, signals: Collection[str], observed: int = 0) -> list[Batch]:
-        batches: list[Batch] = []
-        if "traces" in signals:
-            batches += trace_batches(self.spans(output))
-        if "logs" in signals:
-            batches += log_batches(output.records, observed)
-        if "forward" in signals:
-            batches += inline_batches(output, self._settings.receivers.line_keys, redacted=bool(self._redactor))
-        return batches
+        return self._encoder.encode(output, signals, observed)
+
+    # What follows makes the pipeline a `Stage`.
+
+    @property
+    def holds(self) -> bool:
+        return self._assembler.holds or self._joiner.holds
+
+    def expire(self, now: float) -> Output:
+        if now < math.inf:
+            return self.feed([], now, 0, expire=True)
+        output = self.finish(self._assembler.close())
+        self._tracing.release(output, now)
+        return output
+
+    def changes(self) -> dict[str, bytes | None]:
+        return self._assembler.changes() | self._joiner.changes()
+
+    def restore(self, saved: Mapping[str, bytes], now: float) -> int:
+        of_join = {key: packed for key, packed in saved.items() if key.startswith(HELD_ITEM)}
+        of_sources = {key: packed for key, packed in saved.items() if key not in of_join}
+        unreadable = self._assembler.restore(of_sources, now) + self._joiner.restore(of_join, now)
+        self._stages.use_secret(self._joiner.secret)
+        return unreadable
+
+    def held_origins(self) -> Iterable[Origin | None]:
+        return chain(self._assembler.held_origins(), self._joiner.held_origins())
+
+    @property
+    def held_lines(self) -> int:
+        return len(self._assembler.held_origins())
+
+    @property
+    def join_waiting(self) -> int:
+        """How many parts wait for the rest of their request."""
+        return (self._tracing.replay or self._joiner).waiting
+
+    @property
+    def join_bytes(self) -> int:
+        return self._joiner.size
 
 
 def _give_untimed_a_neighbours_time(records: list[Record]) -> None:
@@ -167,11 +191,3 @@ def _give_untimed_a_neighbours_time(records: list[Record]) -> None:
     near = next((record.time for record in records if record.time), 0)
     for record in records:
         near = record.time = record.time or near
-
-
-def _shift(record: Record, shift: int) -> None:
-    record.time = record.time and max(0, record.time + shift)
-    for trace in record.block.root.walk() if record.block else ():
-        trace.start, trace.end = max(0, trace.start + shift), max(0, trace.end + shift)
-        for step in trace.steps:
-            step.time = max(0, step.time + shift)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from otelk8s.enrich.resources import Defaults, Enricher
 from otelk8s.files.runs import read_runs
+from otelk8s.files.sorting import TimeSorter
 from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.klog.clock import Calendar
 from otelk8s.model.records import Run
@@ -31,7 +32,7 @@ NOW = instant("2026-02-10T12:00:00")
 def pipeline_of(*, zone=UTC, year=None, from_files=True, skip_info=False, time_shift_ms=None, **settings):
     """`settings` are keys of the config file."""
     options = PipelineOptions(Settings(**settings), Calendar(zone, year), from_files, skip_info, time_shift_ms)
-    return Pipeline(options, Enricher(Defaults({}, "kube-apiserver")))
+    return Pipeline(options, Enricher(Defaults({}, "kube-apiserver")), TimeSorter() if from_files else None)
 
 
 def outputs_of(log, pipeline, longest_line=2**21):

@@ -1,0 +1,10 @@
+"""Puts together what different logs say of one request: its audit event, "HTTP" record, blocks and etcd's calls.
+
+The parts come from different files, shippers and nodes, in any order.
+
+    parts.py     a part, as it is held and stored
+    index.py     finds parts by a name and a time
+    matching.py  the rules that say which request a part belongs to
+    joiner.py    how long a part waits, and what goes out then
+    replay.py    for files, which have no clock: all parts are read first, and joined in the order of their times
+"""

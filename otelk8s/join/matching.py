@@ -1,0 +1,134 @@
+"""Which request a part belongs to. A name must match, and the time too, since a client can reuse an audit id.
+
+An ambiguous match is no match.
+"""
+
+from collections.abc import Hashable
+
+from otelk8s.join.index import Index
+from otelk8s.join.parts import Part
+from otelk8s.model.facts import EtcdCall, RequestFact
+from otelk8s.model.operations import is_request, url_of
+from otelk8s.model.timestamps import MILLISECOND, SECOND
+
+_SLACK = 50 * MILLISECOND  # times are cut to milliseconds, and etcd has a clock of its own
+_LOGGING_DELAY = SECOND  # how long after a request's end the apiserver may write about it
+# Of several requests around one call, the caller's handler starts this soon before it, and no other's nearly so.
+_CALL_FOLLOWS_HANDLER = 30 * MILLISECOND
+_SLOW_READ = 400 * MILLISECOND
+
+
+class Matcher:
+    """Knows the parts that are held, and answers whose each is. Names are of one cluster."""
+
+    def __init__(self) -> None:
+        self._index = Index()
+
+    def add(self, part: Part) -> int:
+        return self._index.add(part, _filing_names(part))
+
+    def remove(self, part: Part) -> None:
+        self._index.remove(part, _filing_names(part))
+
+    def parts_of(self, request: Part) -> list[Part]:
+        """The parts of a request that have not gone out, in the order of their times."""
+        near = self._index.near(_names(request, "part"), request.start, request.end + _LOGGING_DELAY)
+        parts = [part for part in near if not part.used and self.request_of(part) is request]
+        return sorted(parts, key=lambda part: (part.start, part.end))
+
+    def request_of(self, part: Part) -> Part | None:
+        """The audit event that a part belongs to or, failing that, the "HTTP" record."""
+        if part.request and part.request.shown_by == "audit":
+            return None
+        near = self._index.near(_names(part, "request"), part.start - _LOGGING_DELAY, part.start + _SLACK)
+        fitting = [each for each in near if each is not part and _fits(part, each)]
+        audited = [each for each in fitting if each.request and each.request.shown_by == "audit"]
+        candidates = audited if audited or part.request else fitting
+        if len(candidates) < 2:
+            return candidates[0] if candidates else None
+        if isinstance(part.fact, EtcdCall):
+            return self._caller(part.fact, candidates)
+        # The apiserver writes a block, and the other records, as the request ends.
+        return _clearly_nearest({each: abs(each.end - part.end) for each in candidates}, MILLISECOND)
+
+    def _caller(self, call: EtcdCall, candidates: list[Part]) -> Part | None:
+        gaps = {each: abs(call.start - self._handler_start(each)) for each in candidates}
+        nearest = _clearly_nearest(gaps, _CALL_FOLLOWS_HANDLER)
+        return nearest if nearest and gaps[nearest] <= _CALL_FOLLOWS_HANDLER else None
+
+    def _handler_start(self, request: Part) -> int:
+        """By the filters' latencies. Where the audit event has none, its "HTTP" record may."""
+        same_id = self._index.near([_id_name(request, "request")], request.start, request.start)
+        facts = (each.request for each in same_id if each.request and abs(each.start - request.start) <= _SLACK)
+        return max((fact.handler_start for fact in facts), default=request.start)
+
+    def slow_reads_beside(self, request: Part) -> int:
+        """The longest that this request overlaps another which the audit log shows waiting for etcd."""
+        others = self._index.some_near(("slow read", request.source.cluster), request.start, request.end)
+        overlaps = (
+            min(other.end, request.end) - max(other.request.handler_start, request.start)
+            for other in others
+            if other is not request and other.request
+        )
+        return max([0, *overlaps])
+
+
+def _clearly_nearest(gaps: dict[Part, int], margin: int) -> Part | None:
+    nearest, second, *_ = sorted(gaps, key=gaps.__getitem__)
+    return nearest if gaps[second] - gaps[nearest] > margin else None
+
+
+def _filing_names(part: Part) -> list[Hashable]:
+    """An audit event is only ever a request, and an "HTTP" record may be either a request or a part of one."""
+    request = part.request
+    names = _names(part, "request") if request else []
+    if not request or request.shown_by == "http":
+        names += _names(part, "part")
+    if request and request.latencies.get("etcd", 0) > _SLOW_READ:
+        names.append(("slow read", part.source.cluster))
+    return names
+
+
+def _names(part: Part, role: str) -> list[Hashable]:
+    """What a request and its parts have in common."""
+    cluster = part.source.cluster
+    names: list[Hashable] = [_id_name(part, role)] if part.audit_id else []
+    if isinstance(part.fact, EtcdCall | RequestFact):
+        names += [(role, cluster, key) for key in part.fact.storage_keys]
+    if path := _path(part):
+        names.append((role, cluster, "path", path))
+    return names
+
+
+def _id_name(part: Part, role: str) -> Hashable:
+    return role, part.source.cluster, "id", part.audit_id
+
+
+def _path(part: Part) -> str:
+    """Before Kubernetes 1.22 only the audit event has an id, so there the URL's path stands for it."""
+    if part.request and (part.request.shown_by == "audit" or not part.audit_id):
+        return part.request.url.partition("?")[0]
+    if part.block and not part.audit_id and is_request(part.block.root):
+        return url_of(part.block.root).partition("?")[0]
+    return ""
+
+
+def _fits(part: Part, request: Part) -> bool:
+    fact = request.request
+    assert fact
+    if isinstance(part.fact, EtcdCall):
+        return _may_have_made(fact, part.fact)
+    if not part.audit_id:
+        same_end = abs(part.end - request.end) <= _SLACK
+        return same_end and _path(part) == fact.url.partition("?")[0] and request.start - _SLACK <= part.start
+    # A handler goes on after its request has timed out, so a block may end later than the request.
+    return part.audit_id == fact.audit_id and request.start - _SLACK <= part.start <= request.end + _LOGGING_DELAY
+
+
+def _may_have_made(request: RequestFact, call: EtcdCall) -> bool:
+    if not (request.handler_start - _SLACK <= call.start and call.end <= request.end + _SLACK):
+        return False
+    if request.verb == "LIST" and not call.is_range and "apf-queue-wait" in request.latencies:
+        # A list asks for etcd's revision first of all. The apiserver's own reads look the same, at any moment.
+        return call.start <= request.handler_start + 2 * _SLACK
+    return not (call.method.endswith("/Txn") and request.verb in ("GET", "LIST"))

@@ -1,0 +1,114 @@
+"""An output as spans and as batches. What cannot be encoded costs only itself."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
+from otelk8s.inline import inline_batches
+from otelk8s.model.batches import Batch
+from otelk8s.model.output import Output
+from otelk8s.model.records import Record
+from otelk8s.model.requests import JoinedBlock, JoinedCall, JoinedRequest
+from otelk8s.model.sources import Source
+from otelk8s.model.spans import Link, Span
+from otelk8s.otel.batches import log_batches, trace_batches
+from otelk8s.otel.block_spans import block_spans
+from otelk8s.otel.request_spans import caller_of, etcd_span, phase_span, request_span
+from otelk8s.pipeline.options import PipelineOptions
+
+Item = TypeVar("Item")
+Traced = JoinedRequest | JoinedBlock | JoinedCall
+
+
+class Encoder:
+    def __init__(self, options: PipelineOptions, plain: Callable[[Record], Record]) -> None:
+        self._settings = options.settings
+        self._time_shift_ms = options.time_shift_ms
+        self._plain = plain
+
+    def encode(self, output: Output, signals: Collection[str], observed: int) -> list[Batch]:
+        batches: list[Batch] = []
+        if "traces" in signals:
+            batches += _contained(_traced(output), self._trace_batches, lambda _: [], output)
+        if "logs" in signals:
+            try:
+                batches += list(log_batches(output.records, observed))
+            except Exception:
+                for source, records in output.records.items():
+                    batches += self._of_records(records, partial(_log_batches, source, observed), output)
+        if "forward" in signals:
+            batches += self._of_records(output.in_order, self._inline_batches, output)
+            batches += self._inline_batches([], output)
+        return batches
+
+    def _of_records(
+        self, records: Sequence[Record], encode: Callable[[Sequence[Record]], Iterable[Batch]], output: Output
+    ) -> list[Batch]:
+        return _contained(records, encode, lambda record: encode([self._plain(record)]), output)
+
+    def _inline_batches(self, records: Sequence[Record], passing: Output | None = None) -> Iterator[Batch]:
+        only = Output(in_order=list(records), passed_by=passing.passed_by if passing else [])
+        return inline_batches(only, self._settings.receivers.line_keys, redacted=bool(self._settings.redact))
+
+    def _trace_batches(self, traced: Sequence[Traced]) -> Iterator[Batch]:
+        return trace_batches(span for each in traced for span in self._spans_of(each))
+
+    def spans(self, output: Output) -> list[Span]:
+        return [span for each in _traced(output) for span in self._spans_of(each)]
+
+    def _spans_of(self, traced: Traced) -> list[Span]:
+        if isinstance(traced, JoinedRequest):
+            return self._request_spans(traced)
+        if isinstance(traced, JoinedBlock):
+            spans = self._block_spans(traced, b"")
+        else:
+            spans = [etcd_span(traced, traced.link)] if traced.link else []
+        if traced.link:
+            spans[0].links = [traced.link]
+        return spans
+
+    def _block_spans(self, joined: JoinedBlock, parent_id: bytes) -> list[Span]:
+        return block_spans(
+            joined.block,
+            joined.source,
+            parent_id=parent_id,
+            steps_as_spans=self._settings.steps == "spans",
+            time_shift_ms=self._time_shift_ms,
+        )
+
+    def _request_spans(self, request: JoinedRequest) -> list[Span]:
+        root = request_span(request)
+        if self._time_shift_ms is not None:
+            root.attributes["otelk8s.time_shift_ms"] = self._time_shift_ms
+        spans = [root, *(phase_span(phase, request) for phase in request.phases)]
+        for block in request.blocks:
+            spans += self._block_spans(block, root.span_id)
+        calls = [etcd_span(call, Link(root.trace_id, root.span_id)) for call in request.etcd_calls]
+        for call in calls:
+            call.parent_id = caller_of(call, spans).span_id
+        return spans + calls
+
+
+def _traced(output: Output) -> list[Traced]:
+    return [*output.requests, *output.lone_blocks, *output.late_calls]
+
+
+def _log_batches(source: Source, observed: int, records: Sequence[Record]) -> Iterator[Batch]:
+    return log_batches({source: records}, observed)
+
+
+def _contained(
+    items: Sequence[Item],
+    encode: Callable[[Sequence[Item]], Iterable[Batch]],
+    instead: Callable[[Item], Iterable[Batch]],
+    output: Output,
+) -> list[Batch]:
+    """Encode all items together or, where that fails, each half, until the item at fault is found."""
+    try:
+        return list(encode(items)) if items else []
+    except Exception as error:
+        if len(items) == 1:
+            output.contained.append(("encoding", error))
+            return list(instead(items[0]))
+    middle = len(items) // 2
+    return _contained(items[:middle], encode, instead, output) + _contained(items[middle:], encode, instead, output)

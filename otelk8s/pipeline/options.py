@@ -1,0 +1,29 @@
+"""What a pipeline is told when it is made."""
+
+import msgspec
+
+from otelk8s.klog.clock import Calendar
+from otelk8s.model.settings import Settings
+from otelk8s.model.timestamps import MILLISECOND
+from otelk8s.otel.ids import audit_trace_id
+
+
+class PipelineOptions(msgspec.Struct, frozen=True):
+    settings: Settings
+    calendar: Calendar
+    from_files: bool  # each run of a source follows the one before; a shipper's chunks come in any order
+    skip_info: bool = False  # no logs are wanted, so INFO records that tell nothing may be counted and not made
+    time_shift_ms: int | None = None
+
+    @property
+    def time_shift(self) -> int:
+        return (self.time_shift_ms or 0) * MILLISECOND
+
+    @property
+    def salt(self) -> str:
+        """A log whose times are shifted gets new ids, so that a backend does not merge it with an earlier replay."""
+        return "" if self.time_shift_ms is None else f"|{self.time_shift_ms}"
+
+    def trace_id_of(self, audit_id: str) -> bytes:
+        """Nothing where the audit id cannot, or may not, be the trace id."""
+        return audit_trace_id(audit_id, self.salt) if self.settings.trace_id_from_audit_id else b""

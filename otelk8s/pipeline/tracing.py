@@ -1,0 +1,103 @@
+"""Hands finished records' facts and blocks to the join, and analyses the requests that come out of it."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from otelk8s.analysis.request_cause import find_request_cause
+from otelk8s.analysis.request_phases import place_phases
+from otelk8s.evidence.audit import harmless_text
+from otelk8s.evidence.audit_forms import read_audit_event
+from otelk8s.join.failures import FailureRate
+from otelk8s.join.joiner import Joiner
+from otelk8s.join.parts import Part
+from otelk8s.join.replay import Replay, Sorter
+from otelk8s.model.facts import AUDIT_EVENT, EtcdCall, RequestFact
+from otelk8s.model.output import Output
+from otelk8s.model.records import Record
+from otelk8s.model.requests import JoinedBlock
+from otelk8s.model.sources import Source
+from otelk8s.model.spans import Link
+from otelk8s.model.timestamps import MILLISECOND
+from otelk8s.otel.request_spans import request_span_id
+from otelk8s.pipeline.options import PipelineOptions
+
+_LONGEST_TEXT = 4096  # of a fact's record, as it is kept for the report
+
+
+class Tracing:
+    """With a sorter, parts are joined only when `flush` is called, as for files. Without one, they wait in `joiner`."""
+
+    def __init__(self, options: PipelineOptions, sorter: Sorter | None) -> None:
+        self._options = options
+        self._settings = settings = options.settings.join
+        self.joiner = Joiner(settings)
+        self.replay = Replay(settings, sorter) if sorter and settings.enabled else None
+        self._join = self.replay or self.joiner
+        self._failure_rate = FailureRate(settings.failed_per_second)
+
+    def saw_audit_events(self, source: Source, now: float) -> None:
+        self._join.saw_audit_event(source.cluster, now)
+
+    def add(self, source: Source, record: Record, output: Output, now: float) -> None:
+        """For a record that has a block or a fact. `source` has its resource attributes."""
+        try:
+            if record.block and not self._settings.enabled:
+                output.lone_blocks.append(JoinedBlock(source, record.block, record.text))
+            elif self._settings.enabled and (part := self._part_of(source, record, output)):
+                self._join.add(part, now)
+        except Exception as error:  # the record still goes out as a log
+            output.contained.append(("join", error))
+
+    def _part_of(self, source: Source, record: Record, output: Output) -> Part | None:
+        offsets = _kafka_offsets(record)
+        if record.block:
+            return Part(source, record.text, block=record.block, offsets=offsets)
+        fact = record.fact
+        part = Part(source, record.text[:_LONGEST_TEXT], fact=fact, offsets=offsets)
+        if isinstance(fact, EtcdCall):
+            part.source = replace(source, service="etcd")
+        elif isinstance(fact, RequestFact):
+            is_slow = fact.duration > self._settings.slow_ms * MILLISECOND
+            if not (is_slow or self._failure_rate.admits(source.cluster, fact)):
+                output.join_outcomes["over_rate"] += 1
+                return None
+            part.source = _as_apiserver(source)
+            part.ids = Link(self._options.trace_id_of(fact.audit_id), request_span_id(fact, self._options.salt))
+            if record.event_name == AUDIT_EVENT:
+                event = read_audit_event(record.text)
+                part.text = harmless_text(event)[:_LONGEST_TEXT] if event else ""
+                record.span_id = part.ids.span_id if record.trace_id else b""
+        return part
+
+    def release(self, output: Output, now: float | None) -> None:
+        """Add to an output what the joiner has let go, and with `now` also what is due by then."""
+        output.add_traces(_analysed(self.joiner.take_output() if now is None else self.joiner.expire(now)))
+
+    def flush(self) -> Iterator[Output]:
+        """Everything that is held."""
+        return map(_analysed, self.replay.join() if self.replay else [self.joiner.expire(math.inf)])
+
+
+def _analysed(output: Output) -> Output:
+    for request in output.requests:
+        try:
+            place_phases(request)
+            find_request_cause(request)
+        except Exception as error:  # the request is still traced, with an unknown cause
+            output.contained.append(("analysis", error))
+    return output
+
+
+def _kafka_offsets(record: Record) -> tuple[int, ...]:
+    if not record.origin or record.origin.offset < 0:
+        return ()
+    offsets = [origin.offset for origin in (record.origin, *record.joined) if origin]
+    return min(offsets), max(offsets)
+
+
+def _as_apiserver(source: Source) -> Source:
+    """An audit log's source is often unnamed, or named for the log, as in EKS's `kube-apiserver-audit`."""
+    is_named = source.service != "unknown_service" and "audit" not in source.service
+    return source if is_named else replace(source, service="kube-apiserver")
