@@ -17,8 +17,8 @@ _SEVERITIES = {"I": "INFO", "W": "WARN", "E": "ERROR", "F": "FATAL"}
 class Otelk8s(Serve):
     """`otelk8s serve` with its defaults, so with the durable queue."""
 
-    def __init__(self, folder, sink, config=None):
-        super().__init__(folder, *sink.flags, config=config)
+    def __init__(self, folder, sink, *flags, config=None):
+        super().__init__(folder, *sink.flags, *flags, config=config)
 
     def __exit__(self, *failure):
         with contextlib.redirect_stdout(None):  # its log would break up the tables

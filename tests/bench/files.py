@@ -1,41 +1,52 @@
-"""A report on a gigabyte, and parse time against line length."""
+"""A report on a gigabyte of the apiserver's log, and parse time against line length."""
 
-import os
 import subprocess
+import sys
 import time
+from typing import NamedTuple
 
-from tests.bench import target
+from tests.bench import replay, sized, target
 from tests.support import logs
-from tests.support.browser import browser_page
 from tests.support.process import OTELK8S
 from tests.support.reading import convert
 
-BYTES, BLOCKS = 10**9, 50_000
+# A child's peak memory starts from that of the process that forked it, so a small process stands between.
+_MEASURE_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
+
+
+class Usage(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def run(command, output_path):
+    began = time.monotonic()
+    with output_path.open("wb") as output:
+        done = subprocess.run([sys.executable, "-c", _MEASURE_MEMORY, *command], stdout=output, stderr=subprocess.PIPE)
+    assert done.returncode == 0, done.stderr.decode()
+    return Usage(time.monotonic() - began, int(done.stderr.split()[-1]) * 1024 / 1e6)
 
 
 def report(folder):
-    log, page_path = folder / "big.log", folder / "big.html"
-    with log.open("w") as file:
-        blocks = 0
-        for _, lines in logs.records(1, block_share=0.0065, per_second=20):
-            if len(lines) == 1 or blocks < BLOCKS:
-                file.write("\n".join(lines) + "\n")
-                blocks += len(lines) > 1
-            if blocks == BLOCKS and len(lines) == 1 and os.fstat(file.fileno()).st_size >= BYTES:
+    """Real logs until they hold 50,000 blocks, and then their other lines until there is a gigabyte."""
+    path, blocks = folder / "kube-apiserver.log", 0
+    with path.open("w") as file:
+        for copy in replay.copies(replay.apiserver_logs()):
+            lines = copy.text.splitlines()
+            if blocks < sized(50_000):
+                blocks += len(replay.BLOCK_END.findall(copy.text))
+            else:
+                lines = [line for line in lines if "Trace[" not in line]
+            file.write("\n".join(lines) + "\n")
+            if file.tell() >= sized(10**9):
                 break
-    began = time.monotonic()
-    process = subprocess.Popen([*OTELK8S, "report", "--html", page_path, log])
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    print(f"{log.stat().st_size / 1e9:.2f} GB in {time.monotonic() - began:.0f} s")
-    print(f"the page is {page_path.stat().st_size / 1e6:.1f} MB")
-    target("memory", usage.ru_maxrss * 1024 / 1e6, 300, " MB")
-    with browser_page() as page:
-        began = time.monotonic()
-        page.goto(page_path.as_uri())
-        page.wait_for_selector("body[data-ready]")
-        target("the page opens", time.monotonic() - began, 3, " s")
-        assert page.inner_text("#count") == f"{BLOCKS:,} of {BLOCKS:,} requests"
+    usage = run([*OTELK8S, "report", path], folder / "report.txt")
+    print(f"{path.stat().st_size / 1e9:.2f} GB with {blocks:,} blocks in {usage.seconds:.0f} s")
+    target("memory", usage.megabytes, 300, " MB")
 
 
 _HEADER = logs.header(logs.START)

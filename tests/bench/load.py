@@ -27,7 +27,7 @@ class Chunk:
     blocks: list = field(init=False)  # the numbers of the blocks that end in it
 
     def __post_init__(self):
-        self.blocks = [int(number) for line in self.lines for number in replay.BLOCK_END.findall(line.text)]
+        self.blocks = replay.block_numbers(self.lines)
 
     def message(self):
         return self.body + msgpack.packb({"chunk": uuid.uuid4().hex, "size": len(self.lines)})
@@ -129,6 +129,5 @@ def trickle(flushes, sender_count=TRICKLE_SENDERS, interval=1.0, whole_records=F
 
 def warm_up():
     """A little of everything, so that what a program does only once is not counted."""
-    log = replay.apiserver_logs()[0]
-    lines = log.copy(replay.START - timedelta(hours=1) - log.first_minute, "warm-up")
-    return Load([Node("warm-up").full_chunks(lines)])
+    log = replay.apiserver_logs()[0].copy(replay.START - timedelta(hours=1), "warm-up")
+    return Load([Node("warm-up").full_chunks(list(log.lines()))])

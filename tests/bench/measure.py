@@ -6,6 +6,7 @@ import uuid
 from dataclasses import dataclass
 
 from tests.bench.load import warm_up
+from tests.bench.replay import block_numbers
 from tests.bench.sink import Sink
 from tests.support import is_listening
 from tests.support.process import Serve
@@ -25,41 +26,59 @@ class Result:
     bytes_per_line: float
 
 
+def wait_for_all(missing, program):
+    """`missing` says in words what has not arrived, and nothing once all has."""
+    deadline = time.monotonic() + _SECONDS_TO_ARRIVE
+    while lacking := missing():
+        if time.monotonic() > deadline:
+            raise IncompleteError(f"{lacking} did not arrive\n{program.log[-1000:]}")
+        time.sleep(0.05)
+
+
 class Expected:
-    """What a load must become. A peer sends a log for each line; otelk8s a log for each record, and spans."""
+    """What some lines must become. Each method says what the sink still lacks."""
 
-    def __init__(self, load, program):
-        self._makes_spans = isinstance(program, Serve)
-        self._blocks = {number for chunk in load.chunks for number in chunk.blocks}
-        self._line_count = len(load.lines)
-        self._record_times = [line.instant // 1000 for line in load.lines if line.starts_record]
+    def __init__(self, lines, sink):
+        self._sink, self._line_count = sink, len(lines)
+        self._blocks = set(block_numbers(lines))
+        self._record_times = [line.instant // 1000 for line in lines if line.starts_record]
 
-    def block_arrivals(self, sink):
-        return sink.block_spans if self._makes_spans else sink.block_texts
+    def _logs(self, count):
+        return f"{count - self._sink.logs:,} of {count:,} logs" if self._sink.logs < count else ""
 
-    def missing(self, sink):
-        """In words, or nothing when all is there."""
-        logs = len(self._record_times) if self._makes_spans else self._line_count
-        if sink.logs < logs:
-            return f"{logs - sink.logs:,} of {logs:,} logs"
-        if blocks := self._blocks - self.block_arrivals(sink).keys():
-            return f"{len(blocks):,} of {len(self._blocks):,} blocks"
-        if self._makes_spans and (times := set(self._record_times) - sink.log_microseconds):
-            return f"the logs of {len(times):,} moments, such as {min(times)} µs"
-        return ""
+    def _blocks_among(self, arrivals):
+        absent = self._blocks - arrivals.keys()
+        return f"{len(absent):,} of {len(self._blocks):,} blocks" if absent else ""
+
+    def _times(self):
+        absent = set(self._record_times) - self._sink.log_microseconds
+        return f"the logs of {len(absent):,} moments, such as {min(absent)} µs," if absent else ""
+
+    def from_a_peer(self):
+        """A log for each line."""
+        return self._logs(self._line_count) or self._blocks_among(self._sink.block_texts)
+
+    def spans(self):
+        return self._blocks_among(self._sink.block_spans)
+
+    def records_and_spans(self):
+        return self._logs(len(self._record_times)) or self.spans()
+
+    def from_otelk8s(self):
+        """A span for each block, and a log for each record, at the time that the record printed."""
+        return self.records_and_spans() or self._times()
 
 
 def deliver(load, program, sink):
     """Sends the load, waits for all of it, and returns each block's delay."""
-    expected = Expected(load, program)
+    expected = Expected(load.lines, sink)
     sink.forget()
     sent_at = load.send(program.forward)
-    deadline = time.monotonic() + _SECONDS_TO_ARRIVE
-    while missing := expected.missing(sink):
-        if time.monotonic() > deadline:
-            raise IncompleteError(f"{missing} did not arrive\n{program.log[-1000:]}")
-        time.sleep(0.05)
-    arrivals = expected.block_arrivals(sink)
+    if isinstance(program, Serve):
+        missing, arrivals = expected.from_otelk8s, sink.block_spans
+    else:
+        missing, arrivals = expected.from_a_peer, sink.block_texts
+    wait_for_all(missing, program)
     return [arrivals[number] - moment for number, moment in sent_at.items()]
 
 

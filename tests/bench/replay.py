@@ -24,9 +24,9 @@ _RECORD_TIME = re.compile(
 _LOST_NEWLINE = re.compile(rf" (?={_KLOG_HEADER})|(?<!\d\]) (?=Trace\[\d+\]: )")
 # Trace[682396291]: [692.901813ms] [692.901813ms] END
 BLOCK_END = re.compile(r"Trace\[(\d+)\]: \[\S+\] \[\S+\] END")
-_BLOCK_NUMBER = re.compile(r"(?<=Trace\[)\d+(?=\])")
+_BLOCK_NUMBER = re.compile(r"Trace\[\d+\]")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_EPOCH_MS = re.compile(r'(?<=\{"ts":)\d+')
+_EPOCH_MS = re.compile(r'\{"ts":(\d+)')
 # Each way that these logs print a time, up to its minute. Copies move by whole minutes, since Kubernetes 1.20 prints
 # 00 for the seconds of every step.
 _PRINTED_MINUTES = {
@@ -37,6 +37,8 @@ _PRINTED_MINUTES = {
     "%Y-%m-%dT%H:%M": re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d"),
 }
 _PRINTED_YEAR = re.compile(r'(?:\(\d\d-[A-Z][a-z]{2}-|\(started: |"ts":"|Timestamp":")(\d{4})')
+
+_block_numbers = itertools.count(10**9)
 
 
 class Line(NamedTuple):
@@ -82,14 +84,22 @@ class Log:
         instants = [line.instant for line in _lines_of(text, printed_year[1] if printed_year else START.year)]
         return cls(text, _minute_of(min(instants)), _minute_of(max(instants)))
 
-    def copy(self, shift, serial):
-        """The lines, `shift` later. Logs that are copied with one serial number still share their audit ids."""
-        text = _EPOCH_MS.sub(lambda found: str(int(found[0]) + shift // timedelta(milliseconds=1)), self.text)
-        for layout, pattern in _PRINTED_MINUTES.items():
-            text = _replace(pattern, functools.partial(self._moved, layout=layout, shift=shift), text)
-        text = _replace(_BLOCK_NUMBER, lambda _: str(_unused_block_number()), text)
+    @functools.cached_property
+    def _layouts(self):
+        return [layout for layout, pattern in _PRINTED_MINUTES.items() if pattern.search(self.text)]
+
+    def copy(self, minute, serial):
+        """The log as if it began in that minute. Logs that are copied with one serial number share their audit ids."""
+        shift = minute - self.first_minute
+        text = _EPOCH_MS.sub(lambda found: f'{{"ts":{int(found[1]) + shift // timedelta(milliseconds=1)}', self.text)
+        for layout in self._layouts:
+            text = _replace(_PRINTED_MINUTES[layout], functools.partial(self._moved, layout=layout, shift=shift), text)
+        text = _replace(_BLOCK_NUMBER, lambda _: f"Trace[{next(_block_numbers)}]", text)
         text = _replace(_UUID, lambda old: str(uuid.UUID(bytes=hashlib.md5(f"{serial}{old}".encode()).digest())), text)
-        return list(_lines_of(text, (self.first_minute + shift).year))
+        return Log(text, minute, self.last_minute + shift)
+
+    def lines(self):
+        return _lines_of(self.text, self.first_minute.year)
 
     def _moved(self, printed, layout, shift):
         if "%Y" in layout:
@@ -103,13 +113,6 @@ def _replace(pattern, new_text, text):
     return pattern.sub(lambda found: remembered(found[0]), text)
 
 
-_block_numbers = itertools.count(10**9)
-
-
-def _unused_block_number():
-    return next(_block_numbers)
-
-
 @functools.cache
 def apiserver_logs(layout="text"):
     """The bundled log of blocks, and the shared ones where they are present. `layout` is `text` or `json`."""
@@ -119,13 +122,18 @@ def apiserver_logs(layout="text"):
     return [log for log in logs if log.text.startswith("{") == (layout == "json")]
 
 
-def replay(logs):
-    """The lines of one log after another, in a seeded order, each beginning in the minute after the last one's end."""
+def copies(logs):
+    """One log after another for ever, in a seeded order, each beginning in the minute after the last one's end."""
     minute, serials, shuffler = START, itertools.count(), random.Random(1)
     while True:
         for log in shuffler.sample(logs, len(logs)):
-            yield from log.copy(minute - log.first_minute, next(serials))
-            minute += log.last_minute - log.first_minute + timedelta(minutes=1)
+            copy = log.copy(minute, next(serials))
+            yield copy
+            minute = copy.last_minute + timedelta(minutes=1)
+
+
+def replay(logs):
+    return (line for copy in copies(logs) for line in copy.lines())
 
 
 def parts(lines, count):
@@ -137,3 +145,8 @@ def parts(lines, count):
             part = []
         part.append(line)
     yield part
+
+
+def block_numbers(lines):
+    """Of the blocks that end in these lines."""
+    return [int(number) for line in lines for number in BLOCK_END.findall(line.text)]

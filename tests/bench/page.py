@@ -1,0 +1,46 @@
+"""The report's page with 50,000 requests: how soon it opens, and how soon a filter answers."""
+
+import contextlib
+import itertools
+import json
+import time
+from datetime import timedelta
+
+from tests.bench import audit, replay, sized, target
+from tests.bench.files import run
+from tests.support.browser import browser_page
+from tests.support.process import OTELK8S
+
+REQUESTS = sized(50_000)
+
+
+def _write_outages(folder):
+    """Recorded outages one after another, with all three logs. Returns their paths."""
+    outages = [[replay.Log.read(path) for path in paths] for paths in audit.recordings()]
+    paths = [folder / name for name in ("audit.log", "kube-apiserver.log", "etcd.log")]
+    minute, requests = replay.START, 0
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(path.open("w")) for path in paths]
+        for serial, logs in enumerate(itertools.cycle(outages)):
+            audit_log, *_ = logs
+            copies = [log.copy(minute + (log.first_minute - audit_log.first_minute), serial) for log in logs]
+            for file, copy in zip(files, copies, strict=True):
+                file.write(copy.text + "\n")
+            minute = max(copy.last_minute for copy in copies) + timedelta(minutes=2)
+            requests += sum(audit.is_slow(json.loads(line)) for line in audit_log.text.splitlines())
+            if requests >= REQUESTS:
+                return paths
+    raise AssertionError("there is no recorded outage")
+
+
+def page(folder):
+    page_path = folder / "report.html"
+    usage = run([*OTELK8S, "report", "--html", page_path, *_write_outages(folder)], folder / "report.txt")
+    print(f"made in {usage.seconds:.0f} s and {usage.megabytes:.0f} MB")
+    print(f"the page is {page_path.stat().st_size / 1e6:.1f} MB")
+    with browser_page() as tab:
+        began = time.monotonic()
+        tab.goto(page_path.as_uri())
+        tab.wait_for_selector("body[data-ready]")
+        target("the page opens", time.monotonic() - began, 3, " s")
+        print(tab.inner_text("#count"))
