@@ -1,94 +1,191 @@
-"""Takes chosen fields out of a finished record and its block alike, so that spans and logs agree."""
+"""Hides what `redact` names, in every part of a finished record, so that spans, logs and reports agree."""
 
-import ipaddress
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Set
+from difflib import get_close_matches
+from hashlib import blake2s
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
-from otelk8s.klog.values import QUOTED
-from otelk8s.model.records import Record
+from otelk8s.enrich.sensitive import QUOTE, SPELLINGS, TOPICS, Topic
+from otelk8s.model.facts import Fact
+from otelk8s.model.memo import Memo
+from otelk8s.model.records import Block, Origin, Record, Step, Trace
 from otelk8s.model.sources import pack_attributes, unpack_attributes
 
 HIDDEN = "REDACTED"
 
-_ADDRESS = re.compile(
-    r"(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?![\w]|\.\d)|(?<![\w.:])[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}(?![\w.])"
-)
-_NAME = r"""[^\s/,?"'\\]+"""
-_NAMES = tuple(
-    re.compile(pattern)
-    for pattern in (
-        rf"(/(?:api/v\w+|apis/[\w.-]+/v\w+)/(?:watch/)?+(?:namespaces/{_NAME}/)?+(?!namespaces\b)[\w.-]+/){_NAME}",
-        rf"((?:[ ,]key[:=]|/registry)/(?:{_NAME}/)+){_NAME}",
-        r"(metadata\.name(?:=|%3D))[^\s,&\"\\]+",
-        rf"(\b[a-z][\w.]{{0,100}}s(?:\.[\w.-]{{1,100}})? \\?\"){_NAME}(?=\\?\"(?: not found| is | already|:))",
-        rf"((?:=\"|\b(?:[Pp]od|Service|Scheduling|ID:) ?)[a-z0-9-]{{1,63}}/){_NAME}(?=[\"\s,]|$)",
-        rf"(volume metrics of ){_NAME}",
+AnyFact = TypeVar("AnyFact", bound=Fact)
+
+# A fact's fields that the logs print under another key.
+_PRINTED_KEYS = {
+    "audit_id": "audit-id",
+    "user_agent": "user-agent",
+    "group": "api-group",
+    "version": "api-version",
+    "failed_webhook": "webhook",
+    "webhooks": "webhook",
+    "priority_level": "apf_pl",
+    "flow_schema": "apf_fs",
+}
+_NEAR_MISSES = {"ip": "client", "ips": "client", "address": "client", "addresses": "client", "usernames": "users"}
+
+# A block's field ends at the next field, or at the time that closes its line:
+#   client:192.0.2.7,user-agent:bot/2.1 (team:a,region:b),verb:PUT (22-Jun-2026 01:56:45.523)
+_FIELD_END = r",[A-Za-z][\w.-]*+:| \((?:\d\d-[A-Z]|started: )| -?\d++ms \(\d\d:"
+_FIELD_VALUE = rf"(?:(?!{_FIELD_END})(?:\([^()\n]{{0,200}}+\)|.))++"
+# A pair's value. One that is never closed, as in a line that was cut, is hidden to the end.
+_PAIR_VALUE = "|".join(
+    (
+        r'"(?:[^"\\]++|\\.)*+"?',  # "web"
+        r'(?P<quote>\\{1,7}+")(?:(?!(?<!\\)(?P=quote)).)*+(?P=quote)?',  # \"web\", inside another string
+        r"<\n(?:(?!\n ?>)[\s\S])*+(?:\n ?>)?",  # klog's value of many lines
+        r"\[[^\]\n]*+\]?|&?\{[^}\n]*+\}?",  # a list or a struct
+        r'[^\s,"\\}]++',
     )
 )
-_ALIASES = {
-    "client": ("client", "srcIP", "client.address"),
-    "names": ("name", "pod", "podName", "node", "secret", "object"),
-}
-# A field ends at the next one, or at the time that closes its line.
-_FIELD_END = r"(?=,[A-Za-z][\w.-]*:| \((?:\d\d-[A-Z]|started: )| -?\d+ms \(\d\d:|$)"
 
 
 class Redactor:
-    """`client` hides every IP address, `names` the names of objects, and any other word the field of that key."""
+    """`client` hides IP addresses, `names` objects' names, `users` users' names, and any other word that key."""
 
-    def __init__(self, chosen: Iterable[str]) -> None:
-        words = set(chosen)
-        self._addresses = "client" in words
-        self._names = _NAMES if "names" in words else ()
-        self._keys = {key for word in words for key in _ALIASES.get(word, (word,))}
-        keys = "|".join(map(re.escape, sorted(self._keys)))
-        self._field = re.compile(rf"((?:,|\" )(?:{keys}):)(?!{_FIELD_END}).+?{_FIELD_END}", re.MULTILINE)
-        self._pair = re.compile(rf"((?:^| )(?:{keys})=|\"(?:{keys})\": ?)(?:{QUOTED}|[^\s{{,]+)")
+    def __init__(self, words: Iterable[str]) -> None:
+        topics = [TOPICS.get(word) or Topic(keys=_spellings(word)) for word in dict.fromkeys(words)]
+        self._places = [place for topic in topics for place in topic.places]
+        self._keys = {key for topic in topics for key in topic.keys}
+        self._map_keys = {key for topic in topics for key in topic.map_keys}
+        keys = _any_of(self._keys | self._map_keys)
+        self._any_key = re.compile(rf"{keys}(?:[=:]|{QUOTE})")
+        self._field = re.compile(rf'(?P<before>(?:,|" ){keys}:){_FIELD_VALUE}')
+        # name=web, "name":"web" or Name:"web"
+        before = rf'(?<![^\s"(,{{]){keys}(?:=|: ?(?={QUOTE}))|"{keys}(?P<key_quote>{QUOTE}): ?'
+        self._pair = re.compile(rf"(?P<before>{before})(?:{_PAIR_VALUE})")
+        self._texts = Memo(self.text)  # keys and most values recur
+        self._last_origin = self._last_redacted = Origin()  # neighbouring lines often share theirs
 
     def record(self, record: Record) -> None:
-        record.text, record.message = self.text(record.text), self.text(record.message)
+        """Change a record in place. A Forward entry in its origin is left to `inline`, which sends it back."""
+        message = self._texts[record.message]
+        if record.message and record.text.endswith(record.message):
+            record.text = self.text(record.text.removesuffix(record.message)) + message
+        else:
+            record.text = self.text(record.text)
+        record.message = message
         record.attributes = self.value(record.attributes)
-        if origin := record.origin:
-            attributes, body = (self.value(unpack_attributes(packed)) for packed in (origin.attributes, origin.body))
-            record.origin = replace(origin, attributes=pack_attributes(attributes), body=pack_attributes(body))
-        if block := record.block:
-            block.identity = self.text(block.identity)
-            for trace in block.root.walk():
-                for item in (trace, *trace.steps):
-                    item.name = self.text(item.name)
-                    item.fields = {key: self._field_value(key, value) for key, value in item.fields.items()}
+        record.origin = self._origin(record.origin)
+        record.joined = [self._origin(origin) for origin in record.joined] or ()
+        if record.block:
+            self._block(record.block)
+        if record.fact:
+            record.fact = self.fact(record.fact)
 
-    def _pair_value(self, value: Any) -> Any:
-        return self.text(f'="{value}"')[2:-1] if isinstance(value, str) else self.value(value)
-
-    def _field_value(self, key: str, value: str) -> str:
-        if value and key in self._keys:
-            return HIDDEN
-        return self.text(f",{key}:{value}").removeprefix(f",{key}:")
+    def fact(self, fact: AnyFact) -> AnyFact:
+        """A copy that joins as the fact did. Only text is changed, so `storage_keys` are not."""
+        changes: dict[str, Any] = {}
+        for name, value in asdict(fact).items():
+            key = _PRINTED_KEYS.get(name, name)
+            if name == "audit_id" and key in self._keys:  # requests must still be told apart
+                changes[name] = f"{HIDDEN}-{blake2s(value.encode(), digest_size=8).hexdigest()}"
+            elif name == "webhooks":
+                changes[name] = tuple(self._under(key, webhook) for webhook in value)
+            elif isinstance(value, str) and name != "shown_by":
+                changes[name] = self._under(key, value)
+        return replace(fact, **changes)
 
     def text(self, text: str) -> str:
-        if "Trace[" in text:
-            text = self._field.sub(rf"\1{HIDDEN}", text)
-        text = self._pair.sub(rf'\1"{HIDDEN}"', text)
-        for pattern in self._names:
-            text = pattern.sub(rf"\1{HIDDEN}", text)
-        return _ADDRESS.sub(_hide_address, text) if self._addresses else text
+        """Any text. JSON is changed as data, where a key's whole value is known, and stays valid."""
+        if text.startswith(("{", '["', "[{")):
+            try:
+                document = msgspec.json.decode(text)
+                redacted = self.value(document)
+                return text if redacted == document else msgspec.json.encode(redacted).decode()
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                pass  # it only looks like JSON, or was cut short
+        if self._any_key.search(text):
+            if "Trace[" in text:
+                text = self._field.sub(_hide, text)
+            text = self._pair.sub(_hide_in_quotes, text)
+        for place in self._places:
+            if place.hint.search(text):
+                text = place.pattern.sub(_hide, text)
+        return text
 
     def value(self, value: Any) -> Any:
-        """Attributes, to any depth."""
+        """Attributes or a decoded document, to any depth."""
+        if isinstance(value, str):
+            return self._texts[value]
         if isinstance(value, dict):
-            return {key: HIDDEN if key in self._keys else self._pair_value(item) for key, item in value.items()}
+            return {self.value(key): self._under(key, item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.value(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        if isinstance(value, bytes):
+            return self.text(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return value
+
+    def _under(self, key: Any, value: Any) -> Any:
+        """A value, given the key that it stands under."""
+        if value == "":
+            return value
+        if key in self._keys:
+            return HIDDEN
+        if key in self._map_keys:
+            return _hide_leaves(value)
+        if key == "key" and isinstance(value, str) and value.startswith("/"):  # only its key shows it to be etcd's
+            return self.text(f"key:{value}").removeprefix("key:")
+        return self.value(value)
+
+    def _block(self, block: Block) -> None:
+        block.identity = self.text(block.identity)  # ids are hashes of it, and must not confirm a guessed name
+        for trace in block.root.walk():
+            items: list[Trace | Step] = [trace, *trace.steps]
+            for item in items:
+                item.name = self._texts[item.name]
+                item.fields = self.value(item.fields)
+
+    def _origin(self, origin: Origin | None) -> Origin | None:
+        if not (origin and (origin.attributes or origin.body)):
+            return origin
+        if origin is not self._last_origin:
+            attributes = pack_attributes(self.value(unpack_attributes(origin.attributes)))
+            body = pack_attributes({key: self.value(value) for key, value in unpack_attributes(origin.body).items()})
+            self._last_origin, self._last_redacted = origin, replace(origin, attributes=attributes, body=body)
+        return self._last_redacted
 
 
-def _hide_address(match: re.Match[str]) -> str:
-    try:
-        ipaddress.ip_address(match[0])
-    except ValueError:
-        return match[0]
+def near_misses(words: Iterable[str]) -> Iterator[str]:
+    """A warning for each word that may be meant as `client`, `names` or `users`, and hides much less."""
+    chosen = list(words)
+    for word in chosen:
+        close = get_close_matches(word.lower(), TOPICS, n=1, cutoff=0.75)
+        meant = close[0] if close else _NEAR_MISSES.get(word.lower())
+        if meant and meant not in chosen:
+            yield f"redact: {word!r} hides only the field with that key. Did you mean {meant!r}?"
+        elif "," in word:
+            yield f"redact: {word!r} is taken as one key. Give each word by itself."
+
+
+def _spellings(key: str) -> frozenset[str]:
+    return next((keys for keys in SPELLINGS if key in keys), frozenset({key}))
+
+
+def _any_of(keys: Set[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, sorted(keys)))})"
+
+
+def _hide(match: re.Match[str]) -> str:
+    return match["before"] + HIDDEN
+
+
+def _hide_in_quotes(match: re.Match[str]) -> str:
+    quote = match["quote"] or match["key_quote"] or '"'
+    return match["before"] + quote + HIDDEN + quote
+
+
+def _hide_leaves(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _hide_leaves(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_hide_leaves(item) for item in value]
     return HIDDEN
