@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from otelk8s.model.api_paths import read_api_path
 from otelk8s.model.records import Trace
 
 _REQUEST_METHODS = {
@@ -13,12 +14,13 @@ _REQUEST_METHODS = {
     "Patch": "PATCH",
     "Delete": "DELETE",
 }
-_URL = re.compile(r"/(?:api/[^/]+|apis/[^/]+/[^/]+)/(?:watch/)?(?:namespaces/[^/]+/(?!(?:status|finalize)$))?([^/?]+)")
+# Names that go on with an object or a URL, and what a span is called instead.
 _FIXED_NAMES = (
     (re.compile(r"Calculate volume metrics"), "Calculate volume metrics"),
     (re.compile(r"Proxy via"), "Proxy"),
     (re.compile(r"cacher \S+: List"), "cacher list"),
 )
+# A word that cannot be an object's name: Update, etcd3, cacher.GetList or List(recursive=true)
 _PLAIN_WORD = re.compile(r"(?:[A-Za-z]+\d?|cacher\.\w+|WatchServer\.\w+|[A-Z]\w*\.[A-Z]\w*)(?:\(recursive=\w+\))?")
 _LONGEST_NAME = 200
 
@@ -50,8 +52,8 @@ def resource_of(trace: Trace) -> str:
     resource = trace.fields.get("resource")
     if resource:
         return resource.rpartition("Resource=")[2]
-    match = _URL.match(url_of(trace))
-    return match[1] if match else ""
+    url = url_of(trace)
+    return read_api_path(url).resource if url else ""
 
 
 def verb_of(trace: Trace) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from otelk8s.model.api_paths import read_api_path
 from otelk8s.model.operations import is_etcd_call, is_request, is_webhook_call, span_name, url_of, verb_of
 from otelk8s.model.records import Block, Step, Trace, error_of
 from otelk8s.model.sources import Source
@@ -101,6 +102,9 @@ def _trace_attributes(trace: Trace) -> dict[str, Any]:
         attributes["db.system.name"] = "etcd"
     if url := url_of(trace):
         attributes |= conventions.request_attributes(url, trace.fields)
+        # Only newer versions print it.
+        if "namespace" not in attributes and (namespace := read_api_path(url).namespace):
+            attributes["namespace"] = namespace
     if verb := verb_of(trace):
         attributes |= conventions.method_attributes(verb)
     return attributes

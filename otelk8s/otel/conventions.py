@@ -4,13 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from otelk8s.model.http import HTTP_METHODS, http_method
+
 _INTEGER_FIELDS = frozenset({"len", "size", "count", "limit"})
 _INTEGER = re.compile(r"-?\d{1,18}", re.ASCII)
 # A request's fields that are repeated under the conventions' name.
 _COPIED_FIELDS = {"client": "client.address", "user-agent": "user_agent.original"}
-# The apiserver's own verbs, and the HTTP method that each is sent with.
-_METHODS = {"LIST": "GET", "WATCH": "GET", "WATCHLIST": "GET", "APPLY": "PATCH", "DELETECOLLECTION": "DELETE"}
-_HTTP_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"})
 _HTTP_VERSIONS = {"2.0": "2", "3.0": "3"}
 # Words in an error, and its `error.type`. The first that is found wins.
 _ERROR_TYPES = (
@@ -48,8 +47,8 @@ def request_attributes(url: str, fields: Mapping[str, str]) -> dict[str, Any]:
 
 
 def method_attributes(verb: str) -> dict[str, Any]:
-    method = _METHODS.get(verb, verb)
-    if method in _HTTP_METHODS:
+    method = http_method(verb)
+    if method in HTTP_METHODS:
         return {"http.request.method": method}
     return {"http.request.method": "_OTHER", "http.request.method_original": verb} if verb else {}
 

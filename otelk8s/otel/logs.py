@@ -8,10 +8,10 @@ from otelk8s.model.memo import Memo
 from otelk8s.model.records import SEVERITIES, Origin, Record
 from otelk8s.model.sources import Source, unpack_attributes
 from otelk8s.otel.conventions import site_attributes
-from otelk8s.otel.wire import any_value, attributes, field, fixed64, prefix, tags_of, text_prefix, varint
+from otelk8s.otel.wire import Tags, any_value, attributes, field, fixed64, prefix, text_prefix, varint
 
-_SCOPE_LOGS = tags_of(logs_pb2.ScopeLogs)
-_LOG = tags_of(logs_pb2.LogRecord)
+_SCOPE_LOGS = Tags(logs_pb2.ScopeLogs)
+_LOG = Tags(logs_pb2.LogRecord)
 _SITE_KEYS = frozenset(site_attributes("file.go:1"))
 _NO_ORIGIN = Origin()
 
@@ -23,7 +23,7 @@ def shared_fields(source: Source, observed: int) -> bytes:
 
 
 def encode_log(record: Record, shared: bytes) -> bytes:
-    """One item of `ScopeLogs.log_records`. The line's severity and ids beat the shipper's; its attributes do not."""
+    """One item of `ScopeLogs.log_records`. What the shipper said is kept, unless klog's header or a block says it."""
     origin = record.origin or _NO_ORIGIN
     site, pairs = record.site, record.attributes
     if origin.body and not (site or record.block) and record.text.startswith(("{", "[")):
@@ -42,7 +42,9 @@ def encode_log(record: Record, shared: bytes) -> bytes:
         parts.append(attributes(_LOG.attributes, pairs))
     if not record.severity:
         parts.append(_severity(origin.severity, origin.severity_text))
-    ids = record.block or origin
+    if record.event_name:
+        parts.append(field(_LOG.event_name, record.event_name.encode()))
+    ids = record.block or (origin if origin.trace_id or not record.trace_id else record)
     if ids.trace_id or ids.span_id:
         parts += field(_LOG.trace_id, ids.trace_id), field(_LOG.span_id, ids.span_id)
     log = b"".join(parts)

@@ -3,13 +3,13 @@
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otelk8s.model.spans import Event, Link, Span, SpanKind
-from otelk8s.otel.wire import attributes, field, fixed64, tags_of, varint
+from otelk8s.otel.wire import Tags, attributes, field, fixed64, varint
 
-_SCOPE_SPANS = tags_of(trace_pb2.ScopeSpans)
-_SPAN = tags_of(trace_pb2.Span)
-_EVENT = tags_of(trace_pb2.Span.Event)
-_LINK = tags_of(trace_pb2.Span.Link)
-_STATUS = tags_of(trace_pb2.Status)
+_SCOPE_SPANS = Tags(trace_pb2.ScopeSpans)
+_SPAN = Tags(trace_pb2.Span)
+_EVENT = Tags(trace_pb2.Span.Event)
+_LINK = Tags(trace_pb2.Span.Link)
+_STATUS = Tags(trace_pb2.Status)
 _KINDS = {kind: _SPAN.kind + varint(kind) for kind in SpanKind}
 
 

@@ -7,8 +7,7 @@ be encoded once and joined as bytes, which costs a fraction of building opentele
 import json
 from collections.abc import Mapping
 from struct import Struct
-from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
@@ -41,16 +40,22 @@ def varint(number: int) -> bytes:
     return bytes(groups)
 
 
-def tags_of(message: type[Message]) -> SimpleNamespace:
-    """The tag of each field of a message type, under the field's name."""
-    fields = message.DESCRIPTOR.fields
-    return SimpleNamespace(**{f.name: varint(f.number << 3 | _WIRE_TYPES.get(f.type, _VARINT)) for f in fields})
+class Tags:
+    """The tag of each field of a message type, as an attribute with the field's name."""
+
+    def __init__(self, message: type[Message]) -> None:
+        for each in message.DESCRIPTOR.fields:
+            setattr(self, each.name, varint(each.number << 3 | _WIRE_TYPES.get(each.type, _VARINT)))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, field_name: str) -> bytes: ...
 
 
-_VALUE = tags_of(common_pb2.AnyValue)
-_PAIR = tags_of(common_pb2.KeyValue)
-_ARRAY = tags_of(common_pb2.ArrayValue)
-_MAP = tags_of(common_pb2.KeyValueList)
+_VALUE = Tags(common_pb2.AnyValue)
+_PAIR = Tags(common_pb2.KeyValue)
+_ARRAY = Tags(common_pb2.ArrayValue)
+_MAP = Tags(common_pb2.KeyValueList)
 _VARINTS = Memo(varint, size=8192)
 
 

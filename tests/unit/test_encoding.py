@@ -130,5 +130,5 @@ _VALUES = st.recursive(
 
 @given(st.text(), _VALUES | st.text(min_size=120))
 def test_attributes_are_encoded_as_the_sdk_encodes_them(key, value):
-    encoded = wire.attributes(wire.tags_of(KeyValueList).values, {key: value})
+    encoded = wire.attributes(wire.Tags(KeyValueList).values, {key: value})
     assert KeyValueList.FromString(encoded) == KeyValueList(values=pairs({key: value}))

@@ -29,6 +29,7 @@ def test_a_block_is_a_root_span_with_a_child_and_events():
         "protocol": "HTTP/2.0",
         "network.protocol.version": "2",
         "resource": "secrets",
+        "namespace": "shop",
         "scope": "resource",
         "url": "/api/v1/namespaces/shop/secrets/db-password",
         "url.path": "/api/v1/namespaces/shop/secrets/db-password",

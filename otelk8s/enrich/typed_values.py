@@ -1,0 +1,119 @@
+"""Typed attributes, which are added beside the pairs that a record prints. No printed pair is changed."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from otelk8s.model.durations import parse_go_duration
+from otelk8s.model.http import HTTP_METHODS, http_method
+from otelk8s.model.timestamps import MILLISECOND
+
+AUDIT_ID = "audit-id"
+
+Attributes = dict[str, Any]
+
+# audit-ID="8a910438-..." in prose or inside an error's text, and audit-id:8a910438-... in a block
+_AUDIT_ID_IN_TEXT = re.compile(
+    r'udit[-_ ]?(?:id|ID|Id)[\\"]{0,4}+[=:] ?[\\"]{0,4}+(?P<id>[0-9A-Fa-f-]{32,36}+)(?!\w)', re.ASCII
+)
+_AUDIT_ID_KEYS = {
+    spelling
+    for separator in ("", "-", "_", ".", " ")
+    for audit in ("audit", "Audit", "AUDIT")
+    for spelling in (f"{audit}{separator}id", f"{audit}{separator}Id", f"{audit}{separator}ID")
+}
+# shop/web, as klog.KObj prints an object. A media type, an API version and a file's path have the same shape.
+_REFERENCE = re.compile(
+    r"(?!(?:application|text|image|linux|windows|darwin)/|[a-z]/[a-z]$|\d++/\d++$)"
+    r"(?P<namespace>[a-z0-9][a-z0-9-]{0,62}+)/(?!v\d++(?:(?:alpha|beta)\d++|[.\d]++)?$)"
+    r"(?P<name>[a-zA-Z0-9][a-zA-Z0-9.:-]{0,252}+)"
+)
+_KEY_OF_NO_OBJECT = re.compile(
+    r"(?:path|file|dir|directory|ur[il]|type|version|agent|image|resource|reflector|caller|source|logger|controller|"
+    r"plugin|protocol|accept|err|error|msg|message|_name)$",
+    re.IGNORECASE,
+)
+_LONGEST_KEY = 200
+_STATUS_CODE = re.compile(r"[1-5]\d\d", re.ASCII)
+# 192.0.2.7:37616 or [2001:db8::7]:37616
+_HOST_AND_PORT = re.compile(r"\[?(?P<host>[^\[\]]{1,64}?)\]?:(?P<port>\d{1,5})", re.ASCII)
+
+
+def typed_values(pairs: Mapping[str, Any]) -> Attributes:
+    added: Attributes = {}
+    for key, value in pairs.items():
+        if key in _READERS:
+            added |= _READERS[key](value, pairs)
+        elif type(value) is str:
+            # Go ends every duration with an s, even 5m0s, so a quantity such as 500m is not taken for one.
+            if value[-1:] == "s" and value[0] in "-0123456789" and (duration := parse_go_duration(value)) is not None:
+                added[f"{key}_ms"] = duration / MILLISECOND
+            elif "/" in value and (reference := _REFERENCE.fullmatch(value)):
+                added |= _reference(key, reference.groupdict())
+        elif type(value) is dict and "name" in value and value.keys() <= {"namespace", "name"}:
+            added |= _reference(key, value)  # as JSON logging prints an object
+    return added
+
+
+def audit_id_in(text: str) -> str:
+    found = _AUDIT_ID_IN_TEXT.search(text)
+    return found["id"] if found else ""
+
+
+def _reference(key: str, parts: Mapping[str, Any]) -> Attributes:
+    if len(key) > _LONGEST_KEY or _KEY_OF_NO_OBJECT.search(key):
+        return {}
+    return {f"{key}_{part}": text for part, text in parts.items() if isinstance(text, str) and text}
+
+
+def _status(value: Any, _: Mapping[str, Any]) -> Attributes:
+    code = str(value.get("code") if isinstance(value, dict) else value)
+    return {"http.response.status_code": int(code)} if _STATUS_CODE.fullmatch(code) else {}
+
+
+def _method(value: Any, _: Mapping[str, Any]) -> Attributes:
+    method = http_method(str(value))
+    return {"http.request.method": method} if method in HTTP_METHODS else {}
+
+
+def _url(value: Any, _: Mapping[str, Any]) -> Attributes:
+    if not (isinstance(value, str) and value.startswith("/")):
+        return {}
+    path, _mark, query = value.partition("?")
+    return {"url.path": path, "url.query": query} if query else {"url.path": path}
+
+
+def _path(value: Any, pairs: Mapping[str, Any]) -> Attributes:
+    """A path may be a file's, unless an HTTP method stands beside it."""
+    return _url(value, pairs) if _method(pairs.get("method") or pairs.get("verb"), pairs) else {}
+
+
+def _user_agent(value: Any, _: Mapping[str, Any]) -> Attributes:
+    return {"user_agent.original": value} if value and isinstance(value, str) else {}
+
+
+def _client(value: Any, _: Mapping[str, Any]) -> Attributes:
+    if isinstance(value, list) and value:  # an audit event lists the client, and then any proxies
+        return {"client.address": str(value[0])}
+    found = _HOST_AND_PORT.fullmatch(value) if isinstance(value, str) else None
+    return {"client.address": found["host"], "client.port": int(found["port"])} if found else {}
+
+
+def _audit_id(value: Any, _: Mapping[str, Any]) -> Attributes:
+    return {AUDIT_ID: value} if value and isinstance(value, str) else {}
+
+
+# The keys that have a meaning of their own. Each reader takes the value, and all the pairs.
+_READERS: dict[str, Callable[[Any, Mapping[str, Any]], Attributes]] = {
+    "resp": _status,
+    "responseStatus": _status,
+    "verb": _method,
+    "method": _method,
+    "URI": _url,
+    "requestURI": _url,
+    "path": _path,
+    "userAgent": _user_agent,
+    "srcIP": _client,
+    "sourceIPs": _client,
+    **dict.fromkeys(_AUDIT_ID_KEYS, _audit_id),
+}
