@@ -1,20 +1,17 @@
-"""Files and standard input as groups of finished records."""
+"""Files, directories, archives and standard input as finished records."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import BinaryIO
 
 from otelk8s import config
 from otelk8s.commands import Failed
 from otelk8s.enrich.resources import Enricher
-from otelk8s.files.decoding import Unreadable
-from otelk8s.files.paths import STDIN, open_input, read_chunks
-from otelk8s.files.runs import read_runs
+from otelk8s.files.paths import total_size
+from otelk8s.files.reader import Reader
 from otelk8s.files.sorting import TimeSorter
 from otelk8s.model.output import Output
 from otelk8s.model.settings import Settings
-from otelk8s.model.sources import named_source
+from otelk8s.model.text import printable
 from otelk8s.pipeline import Pipeline
 
 
@@ -29,48 +26,41 @@ class Inputs:
             defaults.attributes["otelk8s.time_shift_ms"] = time_shift_ms
         options = config.pipeline_options(settings, from_files=True, skip_info=skip_info, time_shift_ms=time_shift_ms)
         self.pipeline = Pipeline(options, Enricher(defaults), TimeSorter())
-        self.on_read: Callable[[int], None] = lambda _: None
-        self.interrupted = False
-        self._names = names
         self.tally = self.pipeline.tally
-        self._longest_line = settings.limits.line_length
-        self._failures: list[str] = []
+        self.on_read: Callable[[int], None] = lambda _: None
+        self._names = names
+        self._reader = Reader(
+            settings.limits.line_length,
+            year_is_given=bool(settings.year),
+            service_is_given="service.name" in defaults.attributes,
+            on_read=lambda size: self.on_read(size),
+            count_records=lambda: self.tally.marked,
+        )
 
     def __iter__(self) -> Iterator[Output]:
-        for name in self._names:
-            shown = "standard input" if name == STDIN else name
-            try:
-                with open_input(name) as file:
-                    yield from self._read(file, shown)
-            except OSError as error:
-                self._failures.append(f"cannot read {shown}: {error.strerror}")
-            except Unreadable as error:
-                self._failures.append(f"cannot read {shown}: {error}")
+        for run in self._reader.runs(self._names):
+            yield self.pipeline.feed_file(run, time.time_ns())
+        if self._reader.logs_read and not self.tally.marked:
+            self.tally.marked = 1  # only klog and audit events are counted there, and etcd's records are input too
         yield from self.pipeline.close()
 
-    def _read(self, file: BinaryIO, name: str) -> Iterator[Output]:
-        marked = self.tally.marked
-        source = named_source(name.encode(errors="replace").decode())
-        for run in read_runs(self._chunks(file), source, self._longest_line):
-            yield self.pipeline.feed_file(run, time.time_ns())
-        if self.tally.marked == marked:
-            self._failures.append(
-                f"{name} holds neither a klog record nor a Trace block; is it a Kubernetes component's log?"
-            )
+    @property
+    def unreadable(self) -> list[str]:
+        """A message for each input that could not be read to its end."""
+        return [printable(message) for message in self._reader.failures]
 
-    def _chunks(self, file: BinaryIO) -> Iterator[bytes]:
-        """Ctrl-C while waiting on a pipe ends the input, so that what is held still goes out."""
-        try:
-            for chunk in read_chunks(file):
-                self.on_read(len(chunk))
-                yield chunk
-        except KeyboardInterrupt:
-            self.interrupted = True
+    @property
+    def skipped(self) -> int:
+        """How many files in directories and archives, and sections of bundles, were no log or a copy of one."""
+        return self._reader.skipped
+
+    @property
+    def interrupted(self) -> bool:
+        return self._reader.interrupted
 
     def total_bytes(self) -> int | None:
-        paths = [Path(name) for name in self._names]
-        return sum(path.stat().st_size for path in paths) if all(path.is_file() for path in paths) else None
+        return total_size(self._names)
 
     def check(self) -> None:
-        if self._failures:
-            raise Failed("\n".join(self._failures))
+        if self.unreadable:
+            raise Failed("\n".join(self.unreadable))

@@ -1,6 +1,8 @@
 """A file's text as lines."""
 
+import io
 from collections.abc import Iterator
+from itertools import chain
 
 from otelk8s.klog.syntax import MARK
 from otelk8s.wrappings.flattened import split_flattened
@@ -9,6 +11,7 @@ from otelk8s.wrappings.flattened import split_flattened
 Batches = Iterator[list[str]]
 
 WINDOW = 1024 * 1024  # how much text is looked at in one step
+LONGEST_DOCUMENT = 16 * WINDOW  # of one JSON or YAML record. An audit event may hold two copies of a large object
 
 
 class Buffer:
@@ -31,6 +34,20 @@ class Buffer:
             if len(self.text) - self.position >= longest or self.more() is None:
                 return self.text[self.position : self.position + longest]
         return self.text[self.position : end + 1]
+
+    def ahead(self, length: int) -> str:
+        """The next `length` characters, which stay unread. It waits for a pipe."""
+        while len(self.text) - self.position < length and self.more() is not None:
+            pass
+        return self.text[self.position : self.position + length]
+
+    def whole_lines(self, longest: int) -> Iterator[str]:
+        """Read on line by line. Each ends in a bare newline, whatever ended it in the file."""
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        rest = Buffer(map(newlines.decode, chain([self.text[self.position :]], self._texts)))
+        while line := rest.next_line(longest):
+            rest.position += len(line)
+            yield line
 
 
 def plain_lines(buffer: Buffer, longest: int) -> Batches:
@@ -72,6 +89,7 @@ def _cut_long_line(buffer: Buffer, window: int, longest: int) -> list[str]:
         if parts:
             buffer.position += len(start) - len(unfinished)
             return parts
-    line = buffer.next_line(longest)
+    is_audit = '"audit.k8s.io/' in start[:200]
+    line = buffer.next_line(max(longest, LONGEST_DOCUMENT) if is_audit else longest)
     buffer.position += len(line)
     return [line.rstrip("\r\n")]

@@ -1,12 +1,13 @@
-"""Files and standard input as chunks of bytes."""
+"""Files, directories and standard input as chunks of bytes."""
 
 import os
 import select
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
 
-from otelk8s.files.decoding import CHUNK_SIZE
+from otelk8s.files.decoding import CHUNK_SIZE, Unreadable
+from otelk8s.files.layouts import File
 
 STDIN = "-"
 
@@ -26,3 +27,43 @@ def read_chunks(file: BinaryIO) -> Iterator[bytes]:
             yield chunk
         else:
             return
+
+
+def file_on_disk(name: str, on_read: Callable[[int], None], on_interrupt: Callable[[], None]) -> File:
+    """`on_read` is told each chunk's size. Ctrl-C ends a pipe's input, so that what is held still goes out."""
+    path = name if name != STDIN and os.path.isfile(name) else ""
+
+    def chunks() -> Iterator[bytes]:
+        try:
+            with open_input(name) as file:
+                for chunk in read_chunks(file):
+                    on_read(len(chunk))
+                    described.size += 0 if path else len(chunk)
+                    yield chunk
+        except OSError as error:
+            raise Unreadable(error.strerror) from None
+        except KeyboardInterrupt:
+            if path:
+                raise
+            on_interrupt()
+
+    shown = "standard input" if name == STDIN else name.encode(errors="replace").decode()
+    described = File(
+        shown, chunks, os.path.getsize(path) if path else 0, path=path
+    )  # a pipe's size grows as it is read
+    return described
+
+
+def paths_under(directory: str, on_error: Callable[[OSError], None] | None = None) -> list[str]:
+    """The regular files in a tree, each once. A link to a file is followed, and a link to a directory is not."""
+    paths = [os.path.join(parent, name) for parent, _, names in os.walk(directory, onerror=on_error) for name in names]
+    by_target: dict[str, str] = {}
+    for path in sorted(filter(os.path.isfile, paths), key=os.path.islink):
+        by_target.setdefault(os.path.realpath(path), path)
+    return sorted(by_target.values())
+
+
+def total_size(names: Sequence[str]) -> int | None:
+    """None if one of the inputs is a pipe."""
+    paths = [path for name in names for path in (paths_under(name) if os.path.isdir(name) else [name])]
+    return sum(map(os.path.getsize, paths)) if all(map(os.path.isfile, paths)) else None

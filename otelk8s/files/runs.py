@@ -1,68 +1,125 @@
-"""A file's bytes as runs of lines. It looks ahead for the year, and turns a newest-first export around."""
+"""A log's lines as runs. It looks ahead for the year and the program, and turns a newest-first export around."""
 
 import pickle
+import re
 import tempfile
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile, groupby
+from operator import itemgetter
 
-from otelk8s.files.decoding import Unreadable, decode
-from otelk8s.files.documents import json_lines, opens_json
-from otelk8s.files.lines import WINDOW, Batches, Buffer, plain_lines
-from otelk8s.files.tables import csv_delimiter, csv_lines
+import msgspec
+from msgspec.structs import replace
+
+from otelk8s.files import dates
+from otelk8s.files.archives import MAGIC_LENGTH, is_archive
+from otelk8s.files.components import APISERVER, component_of, holds_records, is_audit_or_etcd
+from otelk8s.files.decoding import Unreadable, decompress, peek
+from otelk8s.files.forms import read_lines, until_failure
+from otelk8s.files.lines import WINDOW, Batches
+from otelk8s.files.sections import split_sections
 from otelk8s.klog.clock import first_block_date
 from otelk8s.klog.syntax import MARK
 from otelk8s.model.records import PrintedDate, Run
 from otelk8s.model.sources import Source
-from otelk8s.wrappings import envelopes, prefixes
+from otelk8s.model.timestamps import parse_instant
+from otelk8s.wrappings import envelopes
 from otelk8s.wrappings.order import is_newest_first
 
-Item = TypeVar("Item")
-
-_PREAMBLE_LINES = 20  # a prompt or a title may stand above a document
 _RUN_LINES = 1000
 _LOOK_AHEAD_LENGTH = 8 * WINDOW
+_LINE_COST = 8  # so that blank lines also fill the look-ahead
+_LONGEST_PREFIX = 500
+_LINE_START = re.compile(rf'{MARK.pattern}|\{{"', re.ASCII)
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d[T ]")
+# A prefix that names no source: times, numbers and levels, a container runtime's, or CoreDNS's `[INFO] plugin/x: `.
+_NAMELESS_PREFIX = re.compile(r"[^a-z]*+(?:std(?:out|err) [FP] )?[^a-z]*+(?:plugin/\S+ .*)?")
+# Kubernetes objects as JSON or YAML. They are no log, though a pod's status may quote one.
+_OBJECT_LIST = re.compile(r'\{\s*+"kind": ?"\w++",\s*+"apiVersion": ?"(?!audit)|apiVersion: \S++\nitems:')
+_OBJECT = re.compile(r'(?:---\n)?apiVersion: |\{\s*+"apiVersion": ?"(?!audit)')
+
+
+class Reading(msgspec.Struct):
+    """What is known of a log before its lines are read, and what they turn out to be."""
+
+    is_named: bool = True  # by the user; one that was found in a directory or an archive is skipped if it is no log
+    year_is_given: bool = False
+    service_is_given: bool = False
+    neighbours_days: Callable[[], Iterable[int]] = tuple  # days on which the logs beside it were written
+    has_records: bool = False
+    skipped_sections: int = 0
 
 
 def read_runs(chunks: Iterable[bytes], source: Source, longest_line: int) -> Iterator[Run]:
+    """The runs of one log's bytes."""
+    start, chunks = peek(decompress(chunks), MAGIC_LENGTH)
+    if is_archive(start):
+        raise Unreadable("it is an archive: give its path, and not its bytes")
+    yield from runs_of(read_lines(chunks, longest_line), source, Reading())
+
+
+def runs_of(batches: Batches, source: Source, reading: Reading) -> Iterator[Run]:
     """An empty run means that a pipe is idle. Raises Unreadable for damaged input, after all that came before it."""
     failures: list[Unreadable] = []
-    buffer = Buffer(_until_failure(decode(chunks), failures))
-    batches = _even_batches(_until_failure(_read_lines(buffer, longest_line), failures))
-    ahead, date_hint = _look_ahead(batches)
-    batches = chain(ahead, batches)
-    if ahead and is_newest_first(map(_stamped, ahead[0])):
-        batches = _reversed(batches)
-    for lines in batches:
-        yield Run(source, lines, [0] * len(lines), [None] * len(lines), date_hint)
+    ahead, batches = _look_ahead(_even_batches(until_failure(batches, failures)))
+    bundle_days: set[int] = set()
+    for section, parts in groupby(split_sections(batches, source), itemgetter(0)):
+        if section is None:
+            reading.skipped_sections += 1
+            continue
+        if section is not source and not bundle_days:
+            bundle_days.update(dates.record_day("\n".join(lines)) for lines in ahead)
+        yield from _section_runs((lines for _, lines in parts), section, reading, bundle_days)
     if failures:
         raise failures[0]
 
 
-def _until_failure(items: Iterator[Item], failures: list[Unreadable]) -> Iterator[Item]:
-    """End quietly at a failure, so that the later steps give up the lines that they hold."""
-    try:
-        yield from items
-    except Unreadable as failure:
-        failures.append(failure)
+def _section_runs(batches: Batches, source: Source, reading: Reading, bundle_days: set[int]) -> Iterator[Run]:
+    ahead, batches = _look_ahead(batches)
+    start = "\n".join(ahead[0][:3])[:200] if ahead else ""
+    if _OBJECT_LIST.match(start) or (_OBJECT.match(start) and not reading.is_named):
+        reading.skipped_sections += 1
+        return
+    if not reading.is_named and not any(holds_records("\n".join(lines)) for lines in ahead):
+        ahead, batches = _look_ahead(dropwhile(lambda lines: not holds_records("\n".join(lines)), batches))
+    if not ahead:
+        return
+    sample = [*ahead[0], *ahead[-1]] if len(ahead) > 1 else ahead[0]
+    opened = [_peek_inside(line) for line in sample]
+    if not (source.service or source.container or any(each.source.service or each.source.container for each in opened)):
+        source = replace(source, service=_service_of(sample, source.name, reading))
+    date_hint = _date_hint(ahead, any(each.stamp for each in opened), reading, bundle_days)
+    if is_newest_first((each.stamp, each.text) for each in opened[: len(ahead[0])]):
+        batches = _reversed(batches)
+    for lines in batches:
+        reading.has_records = reading.has_records or holds_records("\n".join(lines))
+        yield Run(source, lines, [0] * len(lines), [None] * len(lines), date_hint)
 
 
-def _read_lines(buffer: Buffer, longest: int) -> Batches:
-    """The records of any documents that the text starts with, and then its plain lines."""
-    lines_above = 0
-    while lines_above < _PREAMBLE_LINES:
-        line = buffer.next_line()
-        if opens_json(line) and (yield from json_lines(buffer)):
-            continue
-        if delimiter := csv_delimiter(line):
-            yield from csv_lines(buffer, delimiter, longest)
-            return
-        if not line.endswith("\n") or MARK.search(line) or "\r" in line[:-2]:
-            break
-        buffer.position += len(line)
-        lines_above += 1
-        yield [line.rstrip("\r\n")]
-    yield from plain_lines(buffer, longest)
+def _service_of(lines: list[str], path: str, reading: Reading) -> str:
+    """The program that the lines show, or empty text to leave that to their wrappings or to the default."""
+    for line in lines:
+        start = _LINE_START.search(line, 0, _LONGEST_PREFIX)
+        if start and not _NAMELESS_PREFIX.fullmatch(line, 0, start.start()):
+            return ""
+    text = "\n".join(lines)
+    component = component_of(text, re.split("[/:]", path)[-1])
+    # For a klog file that the user names, their word comes first, and the apiserver is the default anyway.
+    is_left_to_the_user = reading.is_named and (reading.service_is_given or component == APISERVER)
+    return "" if is_left_to_the_user and not is_audit_or_etcd(text) else component
+
+
+def _date_hint(ahead: list[list[str]], is_stamped: bool, reading: Reading, bundle_days: set[int]) -> PrintedDate | None:
+    """The year is a block's, else the wrapping's, else the user's, else that of the logs around this one."""
+    if printed := first_block_date("".join(ahead[-1])):
+        return printed
+    header = dates.header_day("\n".join(ahead[0]))
+    if is_stamped or not header:
+        return None
+    if in_wrapping := dates.date_near(*header, [dates.wrapping_day(ahead[0])]):
+        return in_wrapping
+    if reading.year_is_given:
+        return None
+    return dates.date_near(*header, bundle_days) or dates.date_near(*header, reading.neighbours_days())
 
 
 def _even_batches(batches: Batches) -> Batches:
@@ -83,28 +140,32 @@ def _even_batches(batches: Batches) -> Batches:
         yield batch
 
 
-def _look_ahead(batches: Batches) -> tuple[list[list[str]], PrintedDate | None]:
-    """Read up to the first block's date, which has the year that klog's headers lack. A pipe is not waited for."""
+def _look_ahead(batches: Batches) -> tuple[list[list[str]], Batches]:
+    """The batches up to the first block's date, and all the batches again. A pipe is not waited for."""
     ahead: list[list[str]] = []
     length = 0
     for lines in batches:
-        if lines or ahead:
+        if not lines and ahead:
+            return ahead, chain(ahead, [lines], batches)
+        if lines:
             ahead.append(lines)
             text = "".join(lines)
-            length += len(text)
-            if (date := first_block_date(text)) or length > _LOOK_AHEAD_LENGTH or not lines:
-                return ahead, date
-    return ahead, None
+            length += len(text) + _LINE_COST * len(lines)
+            if first_block_date(text) or length > _LOOK_AHEAD_LENGTH:
+                break
+    return ahead, chain(ahead, batches)
 
 
-def _stamped(line: str) -> tuple[int, str]:
-    """The time that a line's wrapping gives it, and the text inside."""
+def _peek_inside(line: str) -> envelopes.Opened:
+    """A line's text, with the time that its wrapping gives it and the source that its envelope names."""
     value = envelopes.read_json(line) if line.startswith(("{", "[")) else None
     event = next(envelopes.events_of(value, {}), None)
     if isinstance(event, dict):
         opened = envelopes.open_envelope(line, event, Source(), 0, set())
-        return 0 if opened.final else opened.stamp, opened.text
-    return prefixes.instant_in(prefixes.unknown_prefix(line)), line
+        return replace(opened, stamp=0) if opened.final else opened
+    mark = MARK.search(line, 0, _LONGEST_PREFIX)
+    day = _ISO_DAY.search(line, 0, mark.start()) if mark else None
+    return envelopes.Opened(line, Source(), parse_instant(line[day.start() :]) if day else 0)
 
 
 def _reversed(batches: Batches) -> Batches:

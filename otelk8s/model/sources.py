@@ -63,11 +63,14 @@ _KUBERNETES_KEYS = {
     "pod_id": "k8s.pod.uid",
     "pod_ip": "k8s.pod.ip",
     "docker_id": "container.id",
+    "namespace": "k8s.namespace.name",
 }
+# /var/log/containers/POD_NAMESPACE_CONTAINER-ID.log
 _CONTAINER_LOG = re.compile(r"([a-z0-9][a-z0-9.-]*)_([a-z0-9-]+)_([a-z0-9-]+)-[0-9a-f]{64}\.log$")
+# /var/log/pods/NAMESPACE_POD_UID/CONTAINER/0.log. Fluent Bit's tag has a dot for each slash.
 _POD_LOG = re.compile(r"pods[/.]([a-z0-9-]+)_([a-z0-9.-]+)_([0-9a-f-]+)[/.]([a-z0-9-]+)[/.]\d+\.log")
 _EKS_GROUP = re.compile(r"/aws/eks/([^/]+)/cluster")
-_EKS_STREAM = re.compile(r"(.+)-[0-9a-f]{32}")
+_EKS_STREAM = re.compile(r"(.+?)(?:-audit)?-[0-9a-f]{32}")  # kube-apiserver-HEX or kube-apiserver-audit-HEX
 _LONGEST_PATH = 1024
 
 
@@ -102,8 +105,11 @@ def image_attributes(image: str) -> dict[str, Any]:
 
 
 def kubernetes_attributes(metadata: Mapping[Any, Any]) -> dict[str, Any]:
-    """Resource attributes from the `kubernetes` map of Fluent Bit, Fluentd or Vector."""
+    """Resource attributes from the `kubernetes` map of Fluent Bit, Fluentd, Vector or Filebeat."""
     resource = {name: metadata[key] for key, name in _KUBERNETES_KEYS.items() if metadata.get(key)}
+    for key in ("pod", "container", "node"):  # Filebeat's are maps: {"pod": {"name": "api-1"}}
+        if isinstance(inner := metadata.get(key), dict):
+            resource.setdefault(f"k8s.{key}.name", inner.get("name"))
     if isinstance(image := metadata.get("container_image"), str) and image:
         resource |= image_attributes(image)
     for key, prefix in (("labels", "k8s.pod.label."), ("annotations", "k8s.pod.annotation.")):
@@ -124,6 +130,7 @@ def path_attributes(path: str) -> dict[str, Any]:
 
 
 def cloudwatch_attributes(group: str, stream: str) -> dict[str, Any]:
+    """What the names of an EKS log group and log stream say."""
     resource: dict[str, Any] = {}
     if match := _EKS_GROUP.search(group):
         resource |= {"k8s.cluster.name": match[1], "cloud.provider": "aws", "cloud.platform": "aws_eks"}
@@ -134,10 +141,16 @@ def cloudwatch_attributes(group: str, stream: str) -> dict[str, Any]:
     return resource
 
 
-@lru_cache(1024)
 def named_source(name: str) -> Source:
     """The source of a tag or file, before its records say more."""
+    return _remembered_source(name) if len(name) <= _LONGEST_PATH else _source_of_path(name)
+
+
+def _source_of_path(name: str) -> Source:
     return with_resource(Source(name=name), path_attributes(name))
+
+
+_remembered_source = lru_cache(1024)(_source_of_path)  # a few MB at most, since only short names reach it
 
 
 def resource_source(peer: str, resource: Mapping[str, Any]) -> Source:

@@ -5,16 +5,18 @@ A *document* is one JSON object or logfmt line. It may be a *batch* of several *
 """
 
 import re
+import zlib
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from otelk8s.klog.lines import Parsed
 from otelk8s.klog.syntax import MARK
 from otelk8s.klog.values import read_pairs
 from otelk8s.model.limits import NESTING
+from otelk8s.model.memo import Memo
 from otelk8s.model.sources import Source, describe, with_resource
 from otelk8s.model.timestamps import instant_of
 from otelk8s.wrappings.vendors import ENVELOPES, Document, first_of
@@ -23,13 +25,17 @@ from otelk8s.wrappings.vendors import ENVELOPES, Document, first_of
 LINE_KEYS = [key for row in ENVELOPES for key in row.line]
 BATCH_KEYS = [key for row in ENVELOPES for key in row.batch]
 _INNER_KEYS = [key for row in ENVELOPES for key in row.inner]
-_TIME_KEYS = {key: row.times_are_utc for row in ENVELOPES for key in row.time}
+TIME_KEYS = {key: row.times_are_utc for row in ENVELOPES for key in row.time}
 _OWN_KEYS = {key for row in ENVELOPES for key in row.own}
-_LABEL_KEYS = [key for row in ENVELOPES for keys in (row.locating, *row.source.values()) for key in keys]
+LABEL_KEYS = [key for row in ENVELOPES for keys in (row.locating, *row.source.values()) for key in keys]
+_LABEL_MAPS = [key for row in ENVELOPES for key in row.labels]
+_AUDIT_KEYS = [set(row.audit) for row in ENVELOPES if row.audit]
 _UNBATCHERS = [row.unbatch for row in ENVELOPES if row.unbatch]
 
 _DOCKER_KEYS = frozenset({"log", "stream", "time", "attrs"})
 _LOGFMT = re.compile(r"[A-Za-z_][\w.-]{0,40}=\S")  # level=info msg="Starting"
+# An audit event, or a record of zap or klog as JSON: {"level":"warn","ts":"...","caller":"wal/wal.go:805",...
+_JSON_RECORD = re.compile(r'\{.{0,500}?"(?:auditID|caller)": ?"', re.DOTALL)
 _SITE = re.compile(r"\S{1,200}:\d{1,9}", re.ASCII)  # etcdserver/util.go:170
 # klog's letter, by the first three letters of a level's name.
 _SEVERITIES = dict(TRA="D", DEB="D", INF="I", NOT="I", WAR="W", ERR="E", CRI="F", FAT="F", PAN="F")  # noqa: C408
@@ -74,13 +80,20 @@ def read_logfmt(text: str) -> Document | None:
     return dict(pairs) if len(pairs) > 1 and not leftover.strip() else None
 
 
+def is_audit(document: Document) -> bool:
+    """Whether this is an audit event, in Kubernetes' own form or a cloud's."""
+    return any(document.keys() >= keys for keys in _AUDIT_KEYS)
+
+
 def events_of(value: Any, shared: Document) -> Iterator[Any]:
     """The events of a batch, each with the keys that the batch holds for all. Any other value is its own event."""
     key = _batch_key(value) if isinstance(value, dict) else ""
     if not key and not isinstance(value, list):
-        yield shared | value if shared and isinstance(value, dict) else value
+        yield shared | value if shared and isinstance(value, dict) and not is_audit(value) else value
     elif events := [event for unbatch in _UNBATCHERS for event in unbatch(value)]:
         yield from events
+    elif key == "items" and value[key]:  # a list of pods or of other objects is no batch of events
+        yield value
     elif key:
         yield from events_of(value[key], shared | {name: item for name, item in value.items() if isinstance(item, str)})
     else:
@@ -91,34 +104,43 @@ def events_of(value: Any, shared: Document) -> Iterator[Any]:
 def _batch_key(document: Document) -> str:
     """The key that holds a batch's events. A document with a line of its own is no batch."""
     for key in filter(document.__contains__, BATCH_KEYS):
-        if isinstance(document[key], list | dict) and not _find_line(document)[0]:
+        if isinstance(document[key], list | dict) and not (is_audit(document) or _find_line(document)[0]):
             return key
     return ""
 
 
 def _find_line(document: Document) -> tuple[str, Document]:
-    """The key that holds the line, if any does, and the document with any inner one laid over it."""
-    for key in _INNER_KEYS:
-        inner = document.get(key)
+    """The key that holds the line, if any does, and the document with any inner one laid over it.
+
+    A store may have parsed an audit event that it was given as a line. Such an event becomes a line again.
+    """
+    for key in filter(document.__contains__, _INNER_KEYS):
+        inner = document[key]
         if isinstance(inner, str) and inner.startswith("{"):
             inner = read_json(inner)
         if isinstance(inner, dict):
-            document = document | inner
-    text = document.get("MESSAGE")  # journald writes a line that has colour as a list of bytes
-    if isinstance(text, list) and all(type(byte) is int and 0 <= byte < 256 for byte in text):
-        document = document | {"MESSAGE": bytes(text).decode(errors="replace")}
-    return next((key for key in LINE_KEYS if isinstance(document.get(key), str)), ""), document
+            document = document | ({"log": inner} if is_audit(inner) else inner)
+    for key in filter(document.__contains__, LINE_KEYS):
+        line = document[key]
+        if isinstance(line, str):
+            return key, document
+        if isinstance(line, dict) and (is_audit(line) or "caller" in line):
+            return key, document | {key: msgspec.json.encode(line).decode()}
+        if key == "MESSAGE" and isinstance(line, list) and all(type(b) is int and 0 <= b < 256 for b in line):
+            return key, document | {key: bytes(line).decode(errors="replace")}  # how journald writes colour
+    return "", document
 
 
 def carries_a_line(event: Any) -> bool:
-    if isinstance(event, str):
-        return bool(MARK.search(event))
-    key, document = _find_line(event if isinstance(event, dict) else {})
-    return bool(key and (not _OWN_KEYS.isdisjoint(document) or MARK.search(document[key])))
+    """Whether an event shows that its batch is one of log records."""
+    if not isinstance(event, dict):
+        return isinstance(event, str) and bool(MARK.search(event) or _JSON_RECORD.match(event))
+    key, document = _find_line(event)
+    return is_audit(event) or bool(key and (not _OWN_KEYS.isdisjoint(document) or carries_a_line(document[key])))
 
 
 def _stamp_of(document: Document) -> int:
-    for key, is_utc in _TIME_KEYS.items():
+    for key, is_utc in TIME_KEYS.items():
         if key in document and (stamp := instant_of(document[key], assume_utc=is_utc)):
             return stamp
     return 0
@@ -130,26 +152,38 @@ def open_envelope(whole: str, document: Document, source: Source, stamp: int, sh
     An envelope of no known vendor is told by the klog text inside it. `shapes` remembers the keys of those, so that
     they are opened for a record's further lines too.
     """
+    if is_audit(document):
+        return _audit_event(whole, document, source, stamp)
     key, document = _find_line(document)
     stamp = _stamp_of(document) or stamp
     text = document[key] if key else ""
     if key == "msg" and type(document.get("ts")) in (int, float) and "level" not in document:
         return _klog_json(text, document, source, stamp)
-    shape = f"{','.join(document)}|{document.get('component')}"
-    mark = MARK.search(text, 0, 500)
+    shape = str(zlib.crc32(f"{','.join(document)}|{document.get('component')}".encode(errors="replace")))
+    holds_json = bool(_JSON_RECORD.match(text))
+    mark = None if holds_json else MARK.search(text, 0, 500)
     has_header = bool(mark and mark[1])
     of_a_vendor = key != "msg" and not _OWN_KEYS.isdisjoint(document)
-    if not key or not (mark or of_a_vendor or shape in shapes):
-        return Opened(whole, source, stamp, _parsed(document, key), final=True)
+    if not key or not (mark or holds_json or of_a_vendor or shape in shapes):
+        return Opened(whole, source, stamp, _parsed(document, "" if key == "msg" else key), final=True)
     if has_header and len(shapes) < _MOST_SHAPES:
         shapes.add(shape)
     source = _locate(source, document)
-    if isinstance(location := document.get("sourceLocation"), dict) and not has_header:  # GKE took the header off
+    location = document.get("sourceLocation")
+    if isinstance(location, dict) and not (has_header or holds_json):  # GKE took the header off
         site = f"{location.get('file')}:{location.get('line')}"
         parsed = Parsed(_severity(document), site if _SITE.fullmatch(site) else "", is_klog=True)
         return Opened(text, source, stamp, parsed, final=not mark)
     from_docker = key == "log" and "stream" in document and _DOCKER_KEYS.issuperset(document)
     return Opened(text, source, stamp, partial=from_docker and not text.endswith("\n"))
+
+
+def _audit_event(whole: str, event: Document, source: Source, stamp: int) -> Opened:
+    """An audit event's `level` is no severity. A cloud's form of the event also says where it comes from."""
+    if "auditID" not in event:
+        source = replace(_locate(source, event), service="kube-apiserver")
+    attributes = {key: value for key, value in event.items() if value is not None}
+    return Opened(whole, source, _stamp_of(event) or stamp, Parsed(attributes=attributes), final=True)
 
 
 def _klog_json(message: str, document: Document, source: Source, stamp: int) -> Opened:
@@ -163,28 +197,30 @@ def _severity(document: Document) -> str:
     return _SEVERITIES.get(str(document.get("level") or document.get("severity") or "")[:3].upper(), "")
 
 
-def _parsed(document: Document, line_key: str) -> Parsed:
+def _parsed(document: Document, left_out: str) -> Parsed:
+    """A structured record's severity and call site, and its other keys as attributes."""
     caller = document.get("caller")
     site = caller if isinstance(caller, str) and _SITE.fullmatch(caller) else ""
-    taken = (line_key, "ts", "time", "level", "caller" if site else "")
+    taken = (left_out, "ts", "time", "level", "caller" if site else "")
     attributes = {key: value for key, value in document.items() if key not in taken and value is not None}
     return Parsed(_severity(document), site, attributes or None)
 
 
 def _locate(source: Source, document: Document) -> Source:
-    """The source that an envelope's own keys, its `labels` and its resource's `labels` name."""
+    """The source that an envelope's own keys, its labels and its resource's labels name."""
     labels = dict(document)
     resource = document.get("resource")
-    for inner in (document.get("labels"), resource.get("labels") if isinstance(resource, dict) else None):
+    for inner in (*map(document.get, _LABEL_MAPS), resource.get("labels") if isinstance(resource, dict) else None):
         if isinstance(inner, dict):
             labels |= inner
     if "kubernetes" in document or "k8s.cluster.name" in document:
         source, _ = describe(source, document)
-    return _located(source, tuple((key, labels[key]) for key in _LABEL_KEYS if isinstance(labels.get(key), str)))
+    keys = filter(labels.__contains__, LABEL_KEYS)
+    return _LOCATED[source, tuple((key, labels[key]) for key in keys if isinstance(labels[key], str))]
 
 
-@lru_cache(1024)
-def _located(source: Source, pairs: tuple[tuple[str, str], ...]) -> Source:
+def _with_labels(source_and_labels: tuple[Source, tuple[tuple[str, str], ...]]) -> Source:
+    source, pairs = source_and_labels
     labels = dict(pairs)
     resource: Document = {}
     for row in ENVELOPES:
@@ -194,3 +230,6 @@ def _located(source: Source, pairs: tuple[tuple[str, str], ...]) -> Source:
     for row in ENVELOPES:
         source = row.locate(source, labels) if row.locate else source
     return source
+
+
+_LOCATED = Memo(_with_labels)

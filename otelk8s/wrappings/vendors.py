@@ -1,5 +1,6 @@
 """The keys that runtimes, clouds and log stores put around a line. To read a new envelope, add a row to ENVELOPES."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from otelk8s.model.sources import Source, cloudwatch_attributes, with_resource
+from otelk8s.model.sources import Source, cloudwatch_attributes, path_attributes, with_resource
 
 Document = dict[str, Any]
 Labels = Mapping[str, str]
@@ -23,12 +24,14 @@ class Envelope(msgspec.Struct, frozen=True):
     name: str
     own: Sequence[str] = ()  # keys that show an envelope, whatever its line says
     line: Sequence[str] = ()
+    audit: Sequence[str] = ()  # keys that together show an audit event, which is a record and holds no line
     inner: Sequence[str] = ()  # keys of an object that holds the line
     time: Sequence[str] = ()
     times_are_utc: bool = False  # also where they name no zone
     batch: Sequence[str] = ()  # keys of a list of events
     unbatch: Callable[[Any], Iterable[Document]] | None = None  # the events of a batch that is no plain list
     source: Mapping[str, Sequence[str]] = {}  # the keys that hold each resource attribute
+    labels: Sequence[str] = ()  # keys of an object that holds such keys
     locate: Callable[[Source, Labels], Source] | None = None  # for what must be worked out from `locating` keys
     locating: Sequence[str] = ()
 
@@ -68,6 +71,8 @@ def _locate_eks(source: Source, labels: Labels) -> Source:
 
 def _locate_aks(source: Source, labels: Labels) -> Source:
     """Azure changes the case of a resource id from one export to the next, so the cluster's name is lowered."""
+    if source.service in ("kube-audit", "kube-audit-admin"):
+        source = replace(source, service="kube-apiserver")
     if cluster := _AKS_CLUSTER.search(first_of(labels, _RESOURCE_ID)):
         resource = {CLUSTER: cluster[1].lower(), "cloud.provider": "azure", "cloud.platform": "azure.aks"}
         return with_resource(source, resource)
@@ -80,6 +85,21 @@ def _locate_gke(source: Source, labels: Labels) -> Source:
     return with_resource(source, {"cloud.provider": "gcp"}) if "project_id" in labels else source
 
 
+def _locate_splunk(source: Source, labels: Labels) -> Source:
+    """Other envelopes have a `host` and a `source` too, with other meanings. Only Splunk's has a `sourcetype`."""
+    if "sourcetype" not in labels:
+        return source
+    kind, _, name = labels["sourcetype"].rpartition(":")  # kube:container:kube-apiserver
+    resource = {NODE: labels.get("host"), CONTAINER: name if kind == "kube:container" else ""}
+    return with_resource(source, resource | path_attributes(labels.get("source", "")))
+
+
+def _audit_events(batch: Any) -> list[Document]:
+    """{"kind": "EventList", "apiVersion": "audit.k8s.io/v1", "items": [{"auditID": "6bc0...", ...}]}"""
+    items = _objects(batch, "items")
+    return items if items and "auditID" in items[0] else []
+
+
 def _insights_row(row: Any) -> Iterator[Document]:
     """[{"field": "@timestamp", "value": "2025-03-14 09:26:54.000"}, {"field": "@message", "value": "I0314 ..."}]"""
     if isinstance(row, list) and row and all(isinstance(c, dict) and c.keys() == {"field", "value"} for c in row):
@@ -90,7 +110,16 @@ def _log_analytics_rows(table: Any) -> Iterator[Document]:
     """{"columns": [{"name": "Message"}], "rows": [["I0314 ..."]]}"""
     if isinstance(table, dict) and isinstance(table.get("columns"), list):
         names = [str(column.get("name") if isinstance(column, dict) else column) for column in table["columns"]]
-        yield from (dict(zip(names, row, strict=False)) for row in _lists(table, "rows"))
+        for row in _lists(table, "rows"):
+            yield {name: cell_value(name, cell) for name, cell in zip(names, row, strict=False)}
+
+
+def cell_value(column: str, cell: Any) -> Any:
+    """A table holds an object or a list as JSON text. These are the columns that are read as such."""
+    if column in ("User", "SourceIps", "ObjectRef", "ResponseStatus", "Annotations", "labels", "kubernetes"):
+        with contextlib.suppress(TypeError, ValueError, RecursionError):
+            return msgspec.json.decode(cell)
+    return cell
 
 
 def _loki_values(result: Any) -> Iterator[Document]:
@@ -112,6 +141,15 @@ def _otlp_records(request: Any) -> Iterator[Document]:
 
 
 ENVELOPES = (
+    Envelope(
+        "Kubernetes' audit log: https://kubernetes.io/docs/reference/config-api/apiserver-audit.v1/",
+        audit=["auditID", "stage"],
+        time=["stageTimestamp"],
+        batch=["items"],
+        unbatch=_audit_events,
+    ),
+    Envelope("Azure's AKSAudit tables", audit=["AuditId", "Stage"], time=["StageReceivedTime"], times_are_utc=True),
+    Envelope("Google's Cloud Audit Logs", audit=["protoPayload"]),
     Envelope(
         "Docker, Fluent Bit, Fluentd and Vector",
         own=["stream", "kubernetes"],
@@ -158,7 +196,7 @@ ENVELOPES = (
     Envelope(
         "Azure Monitor",
         own=["resourceId", "_ResourceId", "TimeGenerated"],
-        line=["Message", "log_s", "LogMessage"],
+        line=["Message", "log_s", "LogMessage", "LogEntry"],
         inner=["properties"],
         time=["TimeGenerated", "TimeGenerated [UTC]"],
         times_are_utc=True,
@@ -182,9 +220,10 @@ ENVELOPES = (
     ),
     Envelope(
         "Loki and Grafana",
-        own=["labels"],
+        own=["labels", "tsNs"],
         line=["line", "Line"],
-        time=["date", "Time"],
+        time=["tsNs", "date", "Time"],
+        labels=["labels", "fields"],
         batch=["data", "result", "streams", "values"],
         unbatch=_loki_values,
         source={
@@ -197,5 +236,25 @@ ENVELOPES = (
         },
     ),
     Envelope("Elasticsearch", inner=["_source"], batch=["hits"]),
-    Envelope("Splunk and others", line=["body", "_raw", "content"]),
+    Envelope(
+        "Splunk",
+        own=["_raw"],
+        line=["_raw"],
+        time=["_time"],
+        locate=_locate_splunk,
+        locating=["sourcetype", "host", "source"],
+    ),
+    Envelope(
+        "Datadog",
+        line=["Content", "content"],
+        time=["Date"],
+        source={
+            CLUSTER: ["kube_cluster_name"],
+            NAMESPACE: ["kube_namespace"],
+            CONTAINER: ["kube_container_name"],
+            NODE: ["Host"],
+            SERVICE: ["Service"],
+        },
+    ),
+    Envelope("any other", line=["body"]),
 )

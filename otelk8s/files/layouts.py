@@ -1,0 +1,125 @@
+"""What the paths in a directory or an archive say: which files are one log, in which order, and whose log it is."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from posixpath import basename, dirname
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from otelk8s.model.sources import Source, cloudwatch_attributes, named_source, with_resource
+
+_COMPRESSED = re.compile(r"\.(?:gz|xz|zst|bz2)$")
+# A container's log, whose files lie in one directory. Its restarts are numbered.
+#   the kubelet:  NAMESPACE_POD_UID/CONTAINER/0.log, and 0.log.20250304-100000 once rotated
+#   must-gather:  namespaces/NAMESPACE/pods/POD/CONTAINER/CONTAINER/logs/current.log, previous.log and rotated/0.log.*
+_KUBELET = re.compile(
+    r"(?:^|/)(?P<namespace>[a-z0-9-]++)_(?P<pod>[a-z0-9.-]++)_(?P<uid>[0-9a-f-]++)/(?P<container>[a-z0-9-]++)"
+    r"(?P<file>/\d++\.log[^/]*+)$"
+)
+_MUST_GATHER = re.compile(
+    r"(?:^|/)namespaces/(?P<namespace>[^/]++)/pods/(?P<pod>[^/]++)/(?P<container>[^/]++)/[^/]++/logs(?P<file>/.++)$"
+)
+_RESTART = re.compile(r"(\d{1,9})\.log")
+# An older part of any log: api.log.2, api.log-20250304, 0.log.20250304-100000, audit-2025-03-04T10-00-00.000.log
+_ROTATED = re.compile(
+    r"(?:\.(?P<age>\d{1,3})|[.-](?P<date>\d{8}(?:-?\d{2,10})?|\d{4}-\d\d-\d\d(?:T[\d-]{8}\.\d{3})?)(?P<suffix>\.\w+)?)$"
+)
+_AUDIT_LOGS = re.compile(r"(?:^|/)audit_logs/(?P<service>[\w-]++)/(?P<node>[^/]+)-audit\.log$")  # of must-gather
+_CLOUDWATCH_EXPORT = re.compile(r"/(?P<stream>[a-z-]{1,64}-[0-9a-f]{32})/\d++(?:\.gz)?$")  # to S3
+_KIND_NODE = "kubernetes-version.txt"  # `kind export logs` writes one in the directory of each node
+
+
+class File(msgspec.Struct):
+    """A file on disk or in an archive."""
+
+    name: str
+    chunks: Callable[[], Iterator[bytes]]
+    size: int = 0
+    position: int = 0  # in its archive
+    path: str = ""  # of a regular file on disk, which can be read again
+
+
+class Log(msgspec.Struct):
+    """One program's output."""
+
+    source: Source
+    files: list[File]  # the oldest first
+
+
+class _Age(NamedTuple):
+    """Sorts a log's files from the oldest to the newest."""
+
+    restart: int = 0
+    minus_number: int = 0  # api.log.2 is older than api.log.1
+    date: str = "now"  # which sorts after every date
+    name: str = ""  # left empty for the kubelet, which has a file twice while it compresses it
+
+
+def logs_in(files: Sequence[File]) -> list[Log]:
+    """Gather rotated files. Each log stands where its first file stood."""
+    groups: dict[str, dict[_Age, File]] = defaultdict(dict)
+    for file in files:
+        log_name, age = _place_of(file.name)
+        groups[log_name].setdefault(age, file)
+    nodes = {dirname(file.name) for file in files if basename(file.name) == _KIND_NODE}
+    logs = []
+    for group in groups.values():
+        in_order = [group[age] for age in sorted(group)]
+        logs.append(Log(_source_of(in_order[-1].name, nodes), in_order))
+    return logs
+
+
+def _place_of(path: str) -> tuple[str, _Age]:
+    """The name of the log that a file belongs to, and the file's age in it."""
+    name, age = _COMPRESSED.sub("", path.removesuffix(".tmp")), _Age(name=path)
+    if rotated := _ROTATED.search(name, max(0, len(name) - 60)):
+        name = name[: rotated.start()] + (rotated["suffix"] or "")
+        age = age._replace(minus_number=-int(rotated["age"] or 0), date=rotated["date"] or "")
+    if container := _KUBELET.search(name) or _MUST_GATHER.search(name):
+        directory = name[: container.start("file")]
+        if numbered := _RESTART.search(container["file"]):
+            return directory, age._replace(restart=int(numbered[1]), name="")
+        return directory, age._replace(restart=sys.maxsize - ("previous" in container["file"]))
+    return (name, age) if name.endswith((".log", "syslog", "messages")) else (path, _Age())
+
+
+def _source_of(name: str, kind_nodes: set[str]) -> Source:
+    source = named_source(name)
+    if container := _KUBELET.search(name) or _MUST_GATHER.search(name):
+        parts = container.groupdict()
+        source = replace(source, namespace=parts["namespace"], pod=parts["pod"], container=parts["container"])
+        source = with_resource(source, {"k8s.pod.uid": parts.get("uid")})
+    elif audit := _AUDIT_LOGS.search(_place_of(name)[0]):
+        source = replace(source, node=audit["node"], service=audit["service"])
+    elif export := _CLOUDWATCH_EXPORT.search(name):
+        source = with_resource(replace(source, name=export["stream"]), cloudwatch_attributes("", export["stream"]))
+    directory = name
+    for _ in range(4):  # NODE/pods/POD/CONTAINER/0.log lies deepest
+        if (directory := dirname(directory)) in kind_nodes:
+            return replace(source, node=basename(directory))
+    return source
+
+
+def without_copies(logs: list[Log]) -> list[Log]:
+    """Leave out what a tree holds twice.
+
+    /var/log/containers repeats the newest files of /var/log/pods, and kind's journal.log repeats its kubelet.log.
+    """
+
+    def container_of(log: Log) -> tuple[str, ...]:
+        return log.source.node, log.source.namespace, log.source.pod, log.source.container
+
+    pod_logs = {container_of(log) for log in logs if _KUBELET.search(log.source.name)}
+    names = {log.source.name for log in logs}
+
+    def is_a_copy(log: Log) -> bool:
+        name = log.source.name
+        if log.source.node and basename(name) == "journal.log":
+            return f"{dirname(name)}/kubelet.log" in names
+        return container_of(log) in pod_logs and not _KUBELET.search(name)
+
+    return [log for log in logs if not is_a_copy(log)]

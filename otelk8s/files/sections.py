@@ -1,0 +1,58 @@
+"""Cuts a bundle, which is one file with the logs of several programs, into its sections."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from otelk8s.files.lines import Batches
+from otelk8s.model.sources import Source, named_source
+
+# `kubectl cluster-info dump`. Between its sections stand lists of nodes, events and pods.
+#   ==== START logs for container etcd of pod kube-system/etcd-cp-1 ====
+_DUMP = re.compile(
+    r"==== (?P<edge>START|END) logs for container (?P<container>\S+) of pod (?P<namespace>[^\s/]+)/(?P<pod>\S+) ====$"
+)
+# `minikube logs`, whose older releases put a star in front, and `tail` with several files.
+#   ==> kube-apiserver [1b2c3d4e5f60] <==      * ==> kubelet <==      ==> /var/log/kube-apiserver.log <==
+_TITLE = re.compile(r"[\s*]{0,16}==> (?P<title>(?P<name>.{1,1000}?)(?P<id> \[[^\]]{1,200}\])?) <==$")
+_NOT_LOGS = {"Audit", "container status", "describe nodes", "dmesg", "kernel"}
+_SERVICES = {
+    "Last Start": "minikube",
+    "kubelet": "kubelet",
+    "Docker": "dockerd",
+    "containerd": "containerd",
+    "CRI-O": "crio",
+}
+_LONGEST_MARKER = 1200
+
+
+def split_sections(batches: Batches, whole: Source) -> Iterator[tuple[Source | None, list[str]]]:
+    """Each batch with the source of its section: `whole` outside any, and None in one that is no log.
+
+    The lines that mark the sections are left out.
+    """
+    source: Source | None = whole
+    for lines in batches:
+        start = 0
+        for position in [at for at, line in enumerate(lines) if "==" in line[-8:]]:
+            line = lines[position].rstrip()
+            if marker := _DUMP.search(line, max(0, len(line) - _LONGEST_MARKER)) or _TITLE.match(line):
+                before = line[: marker.start()].strip(" \t*>")  # the last line of a log may have no newline
+                if section := lines[start:position] + ([before] if before else []):
+                    yield source, section
+                source, start = _source_after(marker, whole), position + 1
+        if start < len(lines) or not lines:
+            yield source, lines[start:]
+
+
+def _source_after(marker: re.Match[str], whole: Source) -> Source | None:
+    if marker.re is _DUMP:
+        pod = replace(whole, namespace=marker["namespace"], pod=marker["pod"], container=marker["container"])
+        return replace(pod, service=marker["container"]) if marker["edge"] == "START" else whole
+    name = marker["name"]
+    if name in _NOT_LOGS:
+        return None
+    if marker["id"] or name in _SERVICES:
+        return replace(whole, name=f"{whole.name}:{marker['title']}", service=_SERVICES.get(name, name))
+    return named_source(f"{whole.name}:{name}")
