@@ -48,6 +48,11 @@ def load(path: Path | None, flags: Mapping[str, Any]) -> Settings:
             address_of(listen)
         except ValueError as error:
             raise UsageError(f"{key}.listen: {error}") from None
+    for pattern in settings.logs.exclude_sources:
+        if "/" not in pattern:
+            raise UsageError(
+                f"logs.exclude_sources: write {pattern!r} as NAMESPACE/CONTAINER, such as kube-system/etcd"
+            )
     for pattern in settings.include:
         if pattern.count("/") != 1:
             raise UsageError(f"include: write {pattern!r} as NAMESPACE/CONTAINER, such as kube-system/kube-apiserver")

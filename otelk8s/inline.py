@@ -30,7 +30,7 @@ class _Entry(NamedTuple):
 
 
 def inline_batches(
-    output: Output, line_keys: tuple[str, ...], redact: Callable[[Any], Any] | None = None, *, redacted: bool = False
+    output: Output, line_keys: tuple[str, ...], redact: Callable[[Any], Any] | None = None
 ) -> Iterator[Batch]:
     """`redact` takes any decoded value. The records themselves are redacted already, but their entries are not."""
     maker = _EntryMaker(line_keys, redact)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from otelk8s.model.limits import MIB, Limits
+from otelk8s.model.log_settings import Logs
 from otelk8s.model.receivers import Receivers
 from otelk8s.model.sections import ClientTls, Listen, Section
 
@@ -84,6 +85,9 @@ class Settings(Section, frozen=True):
     service: Annotated[str, Meta(description="For records that name no service or container")] = ""
     resource: Annotated[dict[str, str], Meta(description="Further default resource attributes")] = {}
     include: Annotated[tuple[str, ...], Meta(description="`NAMESPACE/CONTAINER` globs to process; all if empty")] = ()
+    pass_unmatched: Annotated[
+        bool, Meta(description="Pass on, unchanged, the OTLP records that `include` does not match")
+    ] = False
     timezone: Annotated[str, Meta(description="For input that does not show its zone")] = "UTC"
     year: Annotated[
         Annotated[int, Meta(ge=1980, le=2200)] | None, Meta(description="For input that does not show its year")
@@ -93,11 +97,12 @@ class Settings(Section, frozen=True):
     shorten_block_logs: Annotated[bool, Meta(description="Keep only the first line of a block that became a span")] = (
         False
     )
-    redact: Annotated[tuple[str, ...], Meta(description="`client`, `names`, or the key of any field")] = ()
+    redact: Annotated[tuple[str, ...], Meta(description="`client`, `names`, `users`, or the key of any field")] = ()
     hold_seconds: Annotated[float, Meta(gt=0, description="How long a part of a block waits for the rest")] = 90
     shutdown_seconds: Annotated[float, Meta(ge=0, description="How long SIGTERM waits for the queue to drain")] = 10
     console: Annotated[bool, Meta(description="Draw each trace on standard output")] = False
     log_level: Annotated[LogLevel, Meta(description="The least severe of otelk8s's own messages to print")] = "info"
+    logs: Logs = field(default_factory=Logs)
     join: Join = field(default_factory=Join)
     receivers: Receivers = field(default_factory=Receivers)
     exporters: dict[str, Exporter] = {}

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
+from otelk8s.enrich.filters import LogFilter
+from otelk8s.enrich.redaction import Redactor
 from otelk8s.inline import inline_batches
 from otelk8s.model.batches import Batch
 from otelk8s.model.output import Output
@@ -14,6 +16,7 @@ from otelk8s.model.spans import Link, Span
 from otelk8s.otel.batches import log_batches, trace_batches
 from otelk8s.otel.block_spans import block_spans
 from otelk8s.otel.request_spans import caller_of, etcd_span, phase_span, request_span
+from otelk8s.otel.unmatched import unmatched_batches
 from otelk8s.pipeline.options import PipelineOptions
 
 Item = TypeVar("Item")
@@ -25,19 +28,26 @@ class Encoder:
         self._settings = options.settings
         self._time_shift_ms = options.time_shift_ms
         self._plain = plain
+        self._filter = LogFilter(self._settings.logs)
+        self._redact = Redactor(self._settings.redact).value if self._settings.redact else None
 
     def encode(self, output: Output, signals: Collection[str], observed: int) -> list[Batch]:
         batches: list[Batch] = []
         if "traces" in signals:
             batches += _contained(_traced(output), self._trace_batches, lambda _: [], output)
+        if "logs" not in signals and "forward" not in signals:
+            return batches
+        logs = self._filter.logs_of(output)
         if "logs" in signals:
             try:
-                batches += list(log_batches(output.records, observed))
+                batches += list(log_batches(logs.records, observed))
             except Exception:
-                for source, records in output.records.items():
+                for source, records in logs.records.items():
                     batches += self._of_records(records, partial(_log_batches, source, observed), output)
+            if self._settings.pass_unmatched:
+                batches += unmatched_batches(output, self._redact)
         if "forward" in signals:
-            batches += self._of_records(output.in_order, self._inline_batches, output)
+            batches += self._of_records(logs.in_order, self._inline_batches, output)
             batches += self._inline_batches([], output)
         return batches
 
@@ -48,7 +58,7 @@ class Encoder:
 
     def _inline_batches(self, records: Sequence[Record], passing: Output | None = None) -> Iterator[Batch]:
         only = Output(in_order=list(records), passed_by=passing.passed_by if passing else [])
-        return inline_batches(only, self._settings.receivers.line_keys, redacted=bool(self._settings.redact))
+        return inline_batches(only, self._settings.receivers.line_keys, self._redact)
 
     def _trace_batches(self, traced: Sequence[Traced]) -> Iterator[Batch]:
         return trace_batches(span for each in traced for span in self._spans_of(each))

@@ -6,10 +6,10 @@ runs -+-> assembler ----+-> evidence -> redaction -> a block's analysis -+-> log
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from itertools import chain, groupby
 from operator import attrgetter
 
+from otelk8s.enrich.filters import is_among
 from otelk8s.enrich.resources import Enricher
 from otelk8s.join.replay import Sorter
 from otelk8s.klog.assembler import Assembler, ReadOptions
@@ -109,8 +109,7 @@ class Pipeline:
         return self._collect(included, output)
 
     def _includes(self, source: Source) -> bool:
-        name = f"{source.namespace}/{source.container or source.service}"
-        return not self._settings.include or any(fnmatchcase(name, pattern) for pattern in self._settings.include)
+        return not self._settings.include or is_among(source, self._settings.include)
 
     def _collect(self, records: list[Record], output: Output) -> Output:
         """Sort finished records into an output, by their source."""

@@ -1,10 +1,11 @@
-"""The stages that need only one record: evidence, redaction, and a block's analysis.
+"""The stages that need only one record: evidence, redaction, typed values, and a block's analysis.
 
 An error in any of them costs only that record, which goes on as a redacted plain log.
 """
 
 from otelk8s.analysis.cause import find_cause
 from otelk8s.analysis.ends import correct_ends
+from otelk8s.enrich.normalizer import normalize
 from otelk8s.enrich.redaction import HIDDEN, Redactor
 from otelk8s.evidence.facts import FactReader
 from otelk8s.model.facts import Timeout
@@ -35,6 +36,8 @@ class RecordStages:
             if self.redactor:  # after the evidence is read, since the join matches on names that this hides
                 stage = "redaction"
                 self.redactor.record(record)
+            stage = "normalizing"
+            normalize(record, self._options.trace_id_of)
             stage = "analysis"
             if record.block:
                 self._analyse_block(record)

@@ -58,6 +58,8 @@ def test_each_record_is_one_log_and_a_block_links_to_its_span():
         "code.file.path": "alloc.go",
         "code.line.number": 330,
         "service": "shop/web",
+        "service_namespace": "shop",
+        "service_name": "web",
         "attempt": "2",
     }
     assert whole.body == "\n".join(UPDATE).partition("] ")[2]
