@@ -13,6 +13,7 @@ from click import Choice, option
 
 from otelk8s import config
 from otelk8s.commands import Failed
+from otelk8s.enrich.redaction import near_misses
 from otelk8s.model.receivers import RECEIVERS
 from otelk8s.model.settings import Admin, LogLevel, Settings, UsageError
 from otelk8s.model.telemetry import log
@@ -31,6 +32,7 @@ _PLACES = {
     **{name: f"exporter.{name}" for name in ("endpoint", "protocol", "signals")},
     **{name: f"receivers.{name}.listen" for name in RECEIVERS},
     "admin": "admin.listen",
+    "audit_events": "logs.audit_events",
     "log_level": "log_level",
     "state_dir": "queue.state_dir",
     "queue": "queue.kind",
@@ -66,9 +68,12 @@ _reading = _together(
     option("--service", metavar="NAME", help="For records that name no service."),
     option("--timezone", metavar="ZONE", help="For input that does not show its zone; UTC by default."),
     option("--year", type=int, metavar="YYYY", help="For input that does not show its year."),
-    option("--redact", multiple=True, metavar="FIELD", help="Hide client, names, or any field. Repeatable."),
+    option("--redact", multiple=True, metavar="FIELD", help="Hide client, names, users or any field. Repeatable."),
 )
 _steps = option("--steps", type=Choice(["events", "spans"]), help="Steps as span events (the default) or child spans.")
+_audit_events = option(
+    "--audit-events", type=Choice(["all", "traced", "none"]), help="Which audit events become logs; all by default."
+)
 _state = _together(
     option("--config", type=_FILE, metavar="FILE", help="YAML; flags beat it."),
     option("--state-dir", metavar="DIR", help="The queue's directory. Keep it off etcd's disk."),
@@ -81,7 +86,10 @@ def _settings(flags: Mapping[str, Any]) -> Settings:
     given = {place: flags[name] for name, place in _PLACES.items() if flags.get(name) or type(flags.get(name)) is int}
     if signals := given.get("exporter.signals"):
         given["exporter.signals"] = [signal.strip() for signal in signals.split(",")]
-    return config.load(flags.get("config"), given)
+    settings = config.load(flags.get("config"), given)
+    for warning in near_misses(settings.redact):
+        log.warning("%s", printable(warning))
+    return settings
 
 
 def _names(files: tuple[str, ...]) -> tuple[str, ...]:
@@ -97,7 +105,7 @@ def app() -> None:
 
 
 @app.command(short_help="Log files to OTLP.")
-@_together(_files, _backend, _signals, _reading, _steps)
+@_together(_files, _backend, _signals, _reading, _steps, _audit_events)
 @option("--shift-to-now", is_flag=True, help="Move an old log's times so that it ends now.")
 def convert(files: tuple[str, ...], shift_to_now: bool, **flags: Any) -> None:
     """Files or standard input to OTLP: to --endpoint, or as JSON lines on standard output."""
@@ -141,7 +149,7 @@ def report(files: tuple[str, ...], **flags: Any) -> None:
 @option("--queue-max-bytes", metavar="SIZE", help="In bytes, or such as 2Gi; 1Gi by default.")
 @option("--log-level", type=Choice(get_args(LogLevel)), help="Of otelk8s's own messages; info by default.")
 @option("--console", is_flag=True, help="Draw each trace as a waterfall.")
-@_together(_reading, _steps)
+@_together(_reading, _steps, _audit_events)
 def serve(**flags: Any) -> None:
     """Take records by Forward, OTLP or Kafka, and export spans and logs."""
     from otelk8s.commands.serve import serve
@@ -164,7 +172,7 @@ def validate(file: Path) -> None:
     """Check a config file."""
     from otelk8s.gateway.checks import check
 
-    exporters = ", ".join(check(config.load(file, {}))) or "none, so serve needs --endpoint or --console"
+    exporters = ", ".join(check(_settings({"config": file}))) or "none, so serve needs --endpoint or --console"
     print(printable(f"{file} is valid; exporters: {exporters}"))
 
 

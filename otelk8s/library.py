@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from otelk8s import config
 from otelk8s.enrich.resources import Defaults, Enricher
+from otelk8s.files.reader import read_path
 from otelk8s.files.runs import read_runs
 from otelk8s.files.sorting import TimeSorter
 from otelk8s.model.output import Output
-from otelk8s.model.records import Record
+from otelk8s.model.records import Record, Run
 from otelk8s.model.settings import Join, Settings
 from otelk8s.model.sources import Source
 from otelk8s.pipeline import Pipeline
@@ -17,35 +20,42 @@ from otelk8s.pipeline import Pipeline
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter
 
+Log = str | bytes | PathLike[str] | Iterable[str] | Iterable[bytes]
 
-def parse(
-    log: str | bytes | Iterable[str] | Iterable[bytes], *, timezone: str = "UTC", year: int | None = None
-) -> Iterator[Record]:
+
+def parse(log: Log, *, timezone: str = "UTC", year: int | None = None) -> Iterator[Record]:
     """Read a log, in any form that `otelk8s convert` takes, as it is consumed.
 
-    `log` is the whole text, an open file, lines of text, or chunks of bytes. A record that is a
-    `Trace[N]` block has it in `record.block`. Raises ValueError for an unknown zone or a damaged archive.
+    `log` is the whole text, an open file, lines of text, chunks of bytes, or the `Path` of a file, a directory or an
+    archive. A record that is a `Trace[N]` block has it in `record.block`. Raises ValueError for an unknown zone, or for
+    input that cannot be read to its end.
     """
-    settings = Settings(timezone=timezone, year=year, join=Join(enabled=False))
+    settings = Settings(timezone=timezone, year=year, join=Join(enabled=False))  # `export_spans` joins
     pipeline = Pipeline(config.pipeline_options(settings, from_files=True), Enricher(Defaults()))
-    pieces: Iterable[str | bytes] = [log] if isinstance(log, str | bytes) else log
-    chunks = (
-        piece if isinstance(piece, bytes) else (piece.removesuffix("\n") + "\n").encode(errors="replace")
-        for piece in pieces
-    )
 
     def outputs() -> Iterator[Output]:
-        for run in read_runs(filter(None, chunks), Source(), settings.limits.line_length):
+        for run in _runs_of(log, settings):
             yield pipeline.feed_file(run, time.time_ns())
         yield from pipeline.close()
 
     return (record for output in outputs() for record in output.in_order)
 
 
+def _runs_of(log: Log, settings: Settings) -> Iterator[Run]:
+    if isinstance(log, PathLike):
+        return read_path(Path(log), settings.limits.line_length, year_is_given=bool(settings.year))
+    pieces: Iterable[str | bytes] = [log] if isinstance(log, str | bytes) else log
+    chunks = (
+        piece if isinstance(piece, bytes) else (piece.removesuffix("\n") + "\n").encode(errors="replace")
+        for piece in pieces
+    )
+    return read_runs(filter(None, chunks), Source(), settings.limits.line_length)
+
+
 def export_spans(
     records: Iterable[Record], exporter: "SpanExporter", *, resource: Mapping[str, str] | None = None
 ) -> int:
-    """Hand each block's spans to an opentelemetry-sdk exporter, and return how many there were.
+    """Join the records into traces, hand their spans to an opentelemetry-sdk exporter, and return how many there were.
 
     `resource` holds defaults, such as `k8s.cluster.name`. Raises RuntimeError if the exporter fails.
     """

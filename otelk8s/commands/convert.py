@@ -76,12 +76,12 @@ def convert(names: Sequence[str], settings: Settings, *, shift_to_now: bool) -> 
     with contextlib.ExitStack() as stack:
         shift = None
         if shift_to_now:
-            names = [name if Path(name).is_file() else _spool(name, stack) for name in names]
+            names = [name if _is_stored(name) else _spool(name, stack) for name in names]
             shift = _shift_to_now(names, settings)
         inputs = Inputs(names, settings, skip_info="logs" not in signals, time_shift_ms=shift)
         write = stack.enter_context(_output(targets))
         summary = Summary()
-        is_pipe = not all(Path(name).is_file() or Path(name).is_dir() for name in names)
+        is_pipe = not all(map(_is_stored, names))
         for output in _followed(inputs) if is_pipe else inputs:
             write(inputs.pipeline.encode(output, signals))
             summary.add(output)
@@ -92,6 +92,11 @@ def convert(names: Sequence[str], settings: Settings, *, shift_to_now: bool) -> 
     for limit in sorted(set(inputs.tally.past_limits)):
         log.warning("the input reached the limit %s: some records went out in parts, and no text was dropped", limit)
     inputs.check()
+
+
+def _is_stored(name: str) -> bool:
+    """As against a pipe."""
+    return Path(name).is_file() or Path(name).is_dir()
 
 
 def _followed(inputs: Inputs) -> Iterator[Output]:

@@ -43,13 +43,14 @@ class AuditStage:
     def _records(self, run: Run, events: list[AuditEvent], output: Output) -> list[Record]:
         ends = []
         records = []
+        logs_all = self._options.settings.logs.audit_events == "all"
         for text, origin, event in zip(run.texts, run.origins, events, strict=True):
             try:
                 fact = None
                 if event.ends_a_request:
                     ends.append(event.time)
                     fact = self._stages.facts.of_audit_event(event)
-                if fact or not self._options.skip_info:
+                if fact or (logs_all and not self._options.skip_info):
                     text = text.rstrip("\r\n")
                     record = Record(run.source, event.time, "", "", text, text, origin, fact=fact)
                     records.append(self._described(record, event))
@@ -59,12 +60,14 @@ class AuditStage:
                 output.contained.append(("evidence", error))
                 records.append(self._stages.plain(Record(run.source, 0, "", "", text, text, origin)))
         self._tally.marked += len(events)
+        if not (logs_all or self._options.skip_info):
+            output.dropped_logs["audit_events"] += len(events) - len(records)
         if self._options.settings.join.enabled:
             output.audited.setdefault(self._enricher.enrich(run.source), []).extend(ends)
         return records
 
     def _described(self, record: Record, event: AuditEvent) -> Record:
-        record.event_name, record.trace_id = AUDIT_EVENT, self._options.trace_id_of(event.audit_id)
+        record.event_name = AUDIT_EVENT
         if not self._options.skip_info:
             fields = msgspec.json.decode(record.text)
             record.attributes = {key: value for key, value in fields.items() if value is not None}

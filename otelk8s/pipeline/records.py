@@ -36,8 +36,9 @@ class RecordStages:
             if self.redactor:  # after the evidence is read, since the join matches on names that this hides
                 stage = "redaction"
                 self.redactor.record(record)
-            stage = "normalizing"
-            normalize(record, self._options.trace_id_of)
+            if not self._options.skip_info:
+                stage = "normalizing"
+                normalize(record, self._options.trace_id_of)
             stage = "analysis"
             if record.block:
                 self._analyse_block(record)
