@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.grammar import MARK
 from otelk8s.wrappings.flattened import split_flattened
 
 # Lists of lines. An empty list means that a pipe is idle.

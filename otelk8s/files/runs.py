@@ -11,10 +11,11 @@ from otelk8s.files.documents import json_lines, opens_json
 from otelk8s.files.lines import WINDOW, Batches, Buffer, plain_lines
 from otelk8s.files.tables import csv_delimiter, csv_lines
 from otelk8s.klog.clock import first_block_date
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.grammar import MARK
+from otelk8s.klog.prefixes import instant_in, unknown_prefix
 from otelk8s.model.records import PrintedDate, Run
 from otelk8s.model.sources import Source
-from otelk8s.wrappings import envelopes, prefixes
+from otelk8s.wrappings import envelopes
 from otelk8s.wrappings.order import is_newest_first
 
 Item = TypeVar("Item")
@@ -104,7 +105,7 @@ def _stamped(line: str) -> tuple[int, str]:
     if isinstance(event, dict):
         opened = envelopes.open_envelope(line, event, Source(), 0, set())
         return 0 if opened.final else opened.stamp, opened.text
-    return prefixes.instant_in(prefixes.unknown_prefix(line)), line
+    return instant_in(unknown_prefix(line)), line
 
 
 def _reversed(batches: Batches) -> Batches:

@@ -6,7 +6,7 @@ from typing import Any
 
 from otelk8s.files.decoding import Unreadable
 from otelk8s.files.lines import Batches, Buffer, plain_lines
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.grammar import MARK
 from otelk8s.wrappings.envelopes import LINE_KEYS
 
 

@@ -1,1 +1,1 @@
-"""Text to records and blocks. No I/O, and the time is passed in."""
+"""Lines of klog to records and `Trace[N]` blocks. It does no I/O, and is given the time. Start at `assembler`."""

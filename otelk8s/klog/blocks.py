@@ -1,19 +1,81 @@
-"""A block's lines, in order, to a tree of traces and steps with their instants."""
+"""The one block parser: the texts after each `Trace[N]: `, in order, to a tree of traces and steps with instants."""
 
+import re
 from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
 
-from otelk8s.klog.clock import MINUTES, nanoseconds
-from otelk8s.klog.fields import read_fields
-from otelk8s.klog.grammar import ITEM, OLD_STEP, Head, Unparsable, read_duration, read_end, split_old_message
+import msgspec
+
+from otelk8s.klog import grammar
+from otelk8s.klog.clock import DAYS, MINUTES, nanoseconds
+from otelk8s.klog.fields import read_fields, split_old_message
+from otelk8s.klog.grammar import Unparsable, read_duration
 from otelk8s.klog.values import unquote
 from otelk8s.model.records import Block, Step, Trace
-from otelk8s.model.timestamps import DAY, HOUR, MILLISECOND, MINUTE, SECOND
+from otelk8s.model.timestamps import DAY, HOUR, LONGEST_DURATION, MILLISECOND, MINUTE, SECOND, zone_offset
 
 _HALF_HOUR = 30 * MINUTE
-TRUNCATION = 2 * MILLISECOND
-_LONGEST_STEP = 366 * DAY
+_TRUNCATION = 2 * MILLISECOND  # an item's time and duration are each cut to the millisecond
 
-Item = tuple[str, ...]  # the groups of grammar.ITEM
+
+class Head(msgspec.Struct, gc=False):
+    """A block's first line. Where that was cut, what is missing is empty, 0 or None."""
+
+    name: str
+    fields: dict[str, str]
+    printed_start: str = ""
+    local_start: int = 0
+    total: int | None = None
+    offset: int | None = None  # only the old dialect prints its zone
+
+
+class _OldStep(NamedTuple):
+    """A step in the old dialect, which prints no time of day."""
+
+    since_start: int
+    duration: int
+    message: str
+
+
+_SINCE_START = attrgetter("since_start")
+
+
+def read_head(piece: str) -> Head:
+    head = grammar.HEAD.match(piece) or grammar.OLD_HEAD.match(piece)
+    if not head:
+        return _read_cut_head(piece)
+    name, fields, start, day, minute, seconds, *_, printed_total = head.groups()
+    total = read_duration(printed_total) if printed_total else None
+    if not DAYS[day] or minute > "23:59" or (total or 0) < 0:
+        raise Unparsable
+    local_start = DAYS[day] + MINUTES[minute] + round(float(seconds) * SECOND)
+    offset = zone_offset(head["zone"]) if head.re is grammar.OLD_HEAD else None
+    return Head(unquote(name), read_fields(fields[1:]), start, local_start, total, offset)
+
+
+def _read_cut_head(piece: str) -> Head:
+    if grammar.TOTAL_OPENS in piece:
+        raise Unparsable
+    named = grammar.NAME.match(piece)
+    if not named:
+        return Head("", {})
+    first_line, _, _ = piece[named.end() + 1 :].partition("\n")
+    fields = read_fields(first_line)
+    if fields:
+        fields.popitem()  # the cut went through it
+    return Head(unquote(named["name"]), fields)
+
+
+def read_end(piece: str) -> int | None:
+    """The duration on an END line, or None for another line."""
+    end = grammar.END.match(piece)
+    return read_duration(end["total"]) if end else None
+
+
+def is_last_old_step(since_start: int, total: int) -> bool:
+    """The old dialect hides END like any short step, and a short step takes under half of the total."""
+    return 2 * since_start >= total
 
 
 def clock_change(gap: int) -> int:
@@ -23,89 +85,95 @@ def clock_change(gap: int) -> int:
 
 
 def read_block(number: int, head: Head | None, pieces: Sequence[str], anchor: int, offset: int, depth: int) -> Block:
-    """Build a block from the text after each `Trace[N]: `, the head aside.
+    """Build a block from its head and its other pieces. Raises Unparsable.
 
-    `anchor` is the block's start where the head gives one, else an instant near its end.
+    `anchor` is the block's start where the head gives one, else an instant near its end. `offset` is its zone.
     """
     total = read_end(pieces[-1]) if pieces else None
     ended = total is not None
-    if head and total is None:
-        total = head.total
-    items, old_steps, cut = _read_items(pieces[:-1] if ended else pieces)
+    items, old_steps, all_read = _read_items(pieces[:-1] if ended else pieces)
+    root = Trace("", anchor, anchor, 0, {}, [])
+    if head:
+        root.name, root.fields = head.name, head.fields
+        total = total if ended else head.total
     if (total is None and not items and not old_steps) or (total or 0) < 0:
         raise Unparsable
-    root = Trace(head.name if head else "", anchor, anchor + (total or 0), total or 0, head.fields if head else {}, [])
-    placed = head is not None and bool(head.local_start)
+    root.end, root.printed_duration = anchor + (total or 0), total or 0
+    has_start = head is not None and bool(head.local_start)
+    balanced = True
     if old_steps:
-        _add_old_steps(root, old_steps, placed=placed, has_total=total is not None)
-        balanced = True
+        _add_old_steps(root, old_steps, has_start=has_start, has_total=total is not None)
+        if head and head.offset is not None and not ended:
+            ended = is_last_old_step(old_steps[-1].since_start, root.printed_duration)
     else:
-        balanced = _add_items(root, items, offset, depth, bounded=placed and total is not None)
-        if not placed or total is None:
-            _fit_to_items(root, placed=placed, total=total, logged=anchor if head else None)
-    if head and head.offset is not None and not ended:
-        # The old dialect hides END like any short step, and a short step is under half of the whole.
-        ended = bool(old_steps) and 2 * old_steps[-1][0] >= root.printed_duration
+        has_both_ends = has_start and total is not None
+        balanced = _add_items(root, items, offset, depth, has_both_ends=has_both_ends)
+        if not has_both_ends:
+            _fit_to_items(root, has_start=has_start, total=total, logged=anchor if head else None)
     if not 0 < root.start <= root.end:
         raise Unparsable
-    complete = head is not None and head.total is not None and ended and balanced and not cut
+    complete = head is not None and head.total is not None and ended and balanced and all_read
+    return Block(number, _identity(number, head, pieces), root, complete)
+
+
+def _identity(number: int, head: Head | None, pieces: Sequence[str]) -> str:
+    """What a block's trace id and span ids are hashed from, so this can never change."""
     if head and head.printed_start:
-        return Block(number, f"{number}|{head.printed_start}|{head.name}", root, complete)
-    return Block(number, f"{number}|{root.name}|{' '.join(pieces[0].split())}", root, complete)
+        return f"{number}|{head.printed_start}|{head.name}"
+    return f"{number}|{head.name if head else ''}|{' '.join(pieces[0].split())}"
 
 
-def _read_items(pieces: Sequence[str]) -> tuple[list[Item], list[tuple[int, int, str]], bool]:
-    items, old_steps, cut = [], [], False
+def _read_items(pieces: Sequence[str]) -> tuple[list[re.Match[str]], list[_OldStep], bool]:
+    """The items, the steps of the old dialect, and whether every piece was one of the two."""
+    items, old_steps, all_read = [], [], True
     for piece in pieces:
-        if match := ITEM.match(piece):
-            items.append(match.groups())
-        elif (match := OLD_STEP.match(piece)) and match[3].strip() != "END":
-            old_steps.append((read_duration(match[1]), read_duration(match[2]), match[3]))
-        elif not match:
-            cut = True
-    if old_steps:
-        old_steps.sort(key=lambda step: step[0])
-    return items, old_steps, cut
+        if item := grammar.ITEM.match(piece):
+            items.append(item)
+        elif step := grammar.OLD_STEP.match(piece):
+            since_start, duration, message = step.group("since_start", "took", "message")
+            if message.strip() != "END":
+                old_steps.append(_OldStep(read_duration(since_start), read_duration(duration), message))
+        else:
+            all_read = False
+    return items, sorted(old_steps, key=_SINCE_START), all_read
 
 
-def _add_old_steps(root: Trace, steps: list[tuple[int, int, str]], *, placed: bool, has_total: bool) -> None:
+def _add_old_steps(root: Trace, steps: list[_OldStep], *, has_start: bool, has_total: bool) -> None:
     if not has_total:
-        root.printed_duration = max(steps[-1][0], 0)
-    if not placed:
+        root.printed_duration = max(steps[-1].since_start, 0)
+    if not has_start:
         root.start -= root.printed_duration
     root.end = root.start + root.printed_duration
-    for since_start, duration, message in steps:
-        name, fields = split_old_message(message)
-        root.items.append(Step(name, root.start + max(since_start, 0), duration, fields))
+    for step in steps:
+        name, fields = split_old_message(step.message)
+        root.items.append(Step(name, root.start + max(step.since_start, 0), step.duration, fields))
 
 
-def _add_items(root: Trace, items: list[Item], offset: int, depth: int, *, bounded: bool) -> bool:
-    """Returns whether the brackets match, which they do unless lines are missing."""
+def _add_items(root: Trace, items: list[re.Match[str]], offset: int, depth: int, *, has_both_ends: bool) -> bool:
+    """Build the tree. Returns whether the brackets match, which they do unless lines are missing."""
     open_traces = [root]
     balanced = True
-    start, end = root.start, root.end
-    day = start - (start + offset) % DAY
-    seconds_lost = bounded and all(item[5].startswith("00") for item in items)
-    for mark, name, fields, milliseconds, minute, seconds, closers in items:
+    midnight = root.start - (root.start + offset) % DAY
+    seconds_lost = has_both_ends and all(item["seconds"].startswith("00") for item in items)
+    for item in items:
+        opener, name, fields, milliseconds, minute, seconds, closers = item.groups()
         parent = open_traces[-1]
         duration = int(milliseconds) * MILLISECOND
-        if abs(duration) > _LONGEST_STEP:
-            raise Unparsable
-        time = day + MINUTES[minute] + nanoseconds(seconds)
-        if not start <= time <= end + SECOND:
-            time = _nearest(time, start, end if bounded else None)
-        if mark == "---":
+        time = midnight + MINUTES[minute] + nanoseconds(seconds)
+        if not root.start <= time <= root.end + SECOND:
+            time = _nearest(time, root.start, root.end if has_both_ends else None)
+        if opener == "---":
             if seconds_lost:
-                time = _with_seconds(time, _last_step_time(parent) + duration, end)
+                time = _with_seconds(time, _last_step_time(parent) + duration, root.end)
             parent.items.append(Step(unquote(name), time, duration, read_fields(fields[1:])))
         else:
             if seconds_lost:
-                time = _with_seconds(time, max(parent.start, end - duration), end)
+                time = _with_seconds(time, max(parent.start, root.end - duration), root.end)
             child = Trace(unquote(name), time, time + max(duration, 0), duration, read_fields(fields[1:]), [])
             parent.items.append(child)
             open_traces.append(child)
-            if len(open_traces) > depth + 1:
-                raise Unparsable
+        if abs(duration) > LONGEST_DURATION or len(open_traces) > depth + 1:
+            raise Unparsable
         if closers:
             balanced = balanced and len(closers) < len(open_traces)
             del open_traces[max(1, len(open_traces) - len(closers)) :]
@@ -127,17 +195,17 @@ def _last_step_time(trace: Trace) -> int:
 
 def _with_seconds(time: int, earliest: int, end: int) -> int:
     """Kubernetes 1.19 to 1.21 print 00 for the seconds: take the first second that the durations allow."""
-    missing = -((time - earliest + TRUNCATION) // SECOND)
-    room = (end + TRUNCATION - time) // SECOND
+    missing = -((time - earliest + _TRUNCATION) // SECOND)
+    room = (end + _TRUNCATION - time) // SECOND
     return time + max(0, min(missing, room, 59)) * SECOND
 
 
-def _fit_to_items(root: Trace, *, placed: bool, total: int | None, logged: int | None) -> None:
-    """Without its head or its total, a block reaches as far as its lines show."""
+def _fit_to_items(root: Trace, *, has_start: bool, total: int | None, logged: int | None) -> None:
+    """Without its start or its total, a block reaches as far as its lines show."""
     traces = list(root.walk())
     steps = [step for trace in traces for step in trace.steps]
     times = [step.time for step in steps] + [time for trace in traces[1:] for time in (trace.start, trace.end)]
-    if placed:
+    if has_start:
         root.end = max([root.start, *times])
     elif total is not None:
         root.end = logged or max(times, default=root.start)

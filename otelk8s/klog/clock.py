@@ -1,10 +1,17 @@
-"""klog's wall-clock times, which have no year and no zone, as instants."""
+"""klog's wall-clock times, which have no year and no zone, as instants.
+
+An instant is nanoseconds since the epoch. A "local" time is a wall-clock time counted the same way, as if it were UTC,
+so that instant = local - offset. A "stamp" is the instant that a shipper or a wrapping gave a line, or 0.
+"""
 
 import re
 from datetime import UTC, tzinfo
 
 import msgspec
 
+from otelk8s.klog.grammar import OLD_START, START, TOTAL_OPENS
+from otelk8s.klog.lines import Line
+from otelk8s.klog.prefixes import instant_in
 from otelk8s.model.memo import Memo
 from otelk8s.model.records import PrintedDate
 from otelk8s.model.timestamps import DAY, HOUR, MICROSECOND, MINUTE, SECOND, midnight, to_datetime, zone_offset
@@ -13,27 +20,32 @@ _MONTHS = {name: number for number, name in enumerate("Jan Feb Mar Apr May Jun J
 _QUARTER_HOUR = 15 * MINUTE
 _WIDEST_OFFSET = 14 * HOUR
 _SHIPPER_LAG = 2 * SECOND
-_BLOCK_DATE = re.compile(
-    r"\((?:(\d\d-[A-Za-z]{3}-\d{4}) |started: (\d{4}-\d\d-\d\d) [\d:.]+ ([+-]\d{4}) )[^()]{1,60}\) $", re.ASCII
-)
+_LONGEST_START = 120
 
 
-def _day(text: str) -> int:
-    """`22-Jun-2026` or `2026-06-22`; 0 for no such day."""
+def _read_day(text: str) -> int:
+    """The midnight of `22-Jun-2026` or `2026-06-22`; 0 for no such day."""
+    first, month, last = text.split("-")
     try:
-        if text[2] == "-":
-            return midnight(int(text[7:]), _MONTHS[text[3:6]], int(text[:2]))
-        return midnight(int(text[:4]), int(text[5:7]), int(text[8:]))
+        if month.isdigit():
+            return midnight(int(first), int(month), int(last))
+        return midnight(int(last), _MONTHS[month], int(first))
     except (KeyError, ValueError):
         return 0
 
 
-DAYS = Memo(_day)
-MINUTES = Memo[str, int](lambda text: int(text[:2]) * HOUR + int(text[3:5]) * MINUTE)
+def _read_minute(text: str) -> int:
+    """The time from midnight to `01:56`."""
+    hours, minutes = text.split(":")
+    return int(hours) * HOUR + int(minutes) * MINUTE
+
+
+DAYS = Memo(_read_day)
+MINUTES = Memo(_read_minute)
 
 
 def nanoseconds(seconds: str) -> int:
-    """Exact up to the six decimals that klog prints."""
+    """Seconds such as `46.216570`, exact up to the six decimals that klog prints."""
     return int(float(seconds) * 1e6 + 0.5) * MICROSECOND
 
 
@@ -45,16 +57,18 @@ class Calendar(msgspec.Struct, frozen=True):
 
 
 def first_block_date(text: str) -> PrintedDate | None:
-    position = text.find("(total time: ")
-    while position >= 0:
-        match = _BLOCK_DATE.search(text, max(0, position - 100), position)
-        if match and (day := DAYS[match[1] or match[2]]):
-            return PrintedDate(day, zone_offset(match[3]) if match[3] else None)
-        position = text.find("(total time: ", position + 1)
+    """The date in the first block's head, which gives a year to the records before it too."""
+    total = text.find(TOTAL_OPENS)
+    while total >= 0:
+        bracket = max(0, text.rfind("(", max(0, total - _LONGEST_START), total))
+        start = START.match(text, bracket, total) or OLD_START.match(text, bracket, total)
+        if start and (day := DAYS[start["day"]]):
+            return PrintedDate(day, zone_offset(start["zone"]) if start.re is OLD_START else None)
+        total = text.find(TOTAL_OPENS, total + 1)
     return None
 
 
-def offset_between(local: int, instant: int) -> int | None:
+def _offset_between(local: int, instant: int) -> int | None:
     """The zone that makes a wall-clock time and an instant the same moment, if any does."""
     offset = (local - instant + _QUARTER_HOUR // 2) // _QUARTER_HOUR * _QUARTER_HOUR
     fits = abs(local - instant - offset) <= _SHIPPER_LAG and abs(offset) <= _WIDEST_OFFSET
@@ -62,7 +76,7 @@ def offset_between(local: int, instant: int) -> int | None:
 
 
 def _in_year(year: int, month: int, day: int) -> int:
-    """29 February belongs to the last leap year. 0 for no such day."""
+    """A day's midnight, or 0 for no such day. 29 February belongs to the last leap year."""
     for candidate in range(year, year - 8, -1):
         try:
             return midnight(candidate, month, day)
@@ -72,6 +86,7 @@ def _in_year(year: int, month: int, day: int) -> int:
 
 
 def _latest_day(month: int, day: int, instant: int) -> int:
+    """The day in the latest year that does not put it after an instant, in any zone."""
     limit = instant + _WIDEST_OFFSET + HOUR
     year = to_datetime(limit).year
     found = _in_year(year, month, day)
@@ -79,30 +94,42 @@ def _latest_day(month: int, day: int, instant: int) -> int:
 
 
 class Clock(msgspec.Struct, omit_defaults=True):
-    """What one source has shown of its year and zone."""
+    """What one source has shown of its year and zone. It is saved with the source's state."""
 
-    day: int = 0  # the wall-clock day that it was last seen on
+    day: int = 0  # the local midnight of the day that the source was last seen on
     dated: bool = False  # whether a block gave the year
     offset: int | None = None
-    first: int = 0
+    first: int = 0  # the instants of the source's first and latest records
     last: int = 0
-    # A header whose time starts with `known` lies in the minute that starts at `minute`.
-    known: str = "?"
+    # The year and zone are worked out once a minute. Any header whose time starts with `cached_prefix`, such as
+    # "0622 01:56", lies in the minute that starts at the instant `minute`, in the zone `minute_offset`.
+    cached_prefix: str | None = msgspec.field(default=None, name="known")
     minute: int = 0
     minute_offset: int = 0
 
+    def forget_minute(self) -> None:
+        self.cached_prefix = None
+
     def learn(self, day: int, offset: int | None) -> None:
+        """Take the date that a block prints, and in the old dialect its zone."""
         if abs(day - self.day) > 2 * DAY or (offset is not None and offset != self.offset):
-            self.known = "?"
+            self.forget_minute()
         self.day, self.dated = day, True
         if offset is not None:
             self.offset = offset
 
-    def read(self, header: str, seconds: str, stamp: int, calendar: Calendar, wall: int) -> int:
-        """The instant of a line with a klog header; 0 if it names no real day."""
-        if not header.startswith(self.known, 1) and not self._find_minute(header, seconds, stamp, calendar, wall):
+    def read(self, line: Line, header: re.Match[str], calendar: Calendar, wall: int) -> int:
+        """The instant in a line's header; 0 if it names no real day. `wall` is the present instant."""
+        if time := self.read_in_cached_minute(header):
+            return time
+        return self.saw(self.read_in_cached_minute(header)) if self._find_minute(line, header, calendar, wall) else 0
+
+    def read_in_cached_minute(self, header: re.Match[str]) -> int:
+        """The instant in a header, or 0 if it is of another minute."""
+        if not (self.cached_prefix and header.string.startswith(self.cached_prefix, 1)):
             return 0
-        return self.saw(self.minute + nanoseconds(seconds))
+        self.last = self.minute + int(header["seconds"].replace(".", "")) * MICROSECOND
+        return self.last
 
     def saw(self, instant: int) -> int:
         self.last = instant
@@ -111,7 +138,7 @@ class Clock(msgspec.Struct, omit_defaults=True):
 
     def offset_at(self, local: int, stamp: int, calendar: Calendar) -> int:
         """The zone of a wall-clock time: by the shipper's instant, else as last seen, else as configured."""
-        if stamp and (offset := offset_between(local, stamp)) is not None:
+        if stamp and (offset := _offset_between(local, stamp)) is not None:
             self.offset = offset
         if self.offset is not None:
             return self.offset
@@ -120,29 +147,38 @@ class Clock(msgspec.Struct, omit_defaults=True):
         moment = to_datetime(local).replace(tzinfo=calendar.zone)
         deltas = (moment.replace(fold=fold).utcoffset() for fold in (0, 1))
         earlier, later = (int(delta.total_seconds()) * SECOND if delta else 0 for delta in deltas)
-        # The hour that daylight saving repeats: logs go forward.
-        return later if earlier > later and local - earlier < self.last - MINUTE else earlier
+        # Daylight saving repeats an hour. Logs go forward, so a time that would go back is in its second run.
+        goes_back = earlier > later and local - earlier < self.last - MINUTE
+        return later if goes_back else earlier
 
-    def _find_minute(self, header: str, seconds: str, stamp: int, calendar: Calendar, wall: int) -> bool:
-        month, day = int(header[1:3]), int(header[3:5])
-        minute = MINUTES[header[6:11]]
-        since_midnight = minute + nanoseconds(seconds)
+    def _find_minute(self, line: Line, header: re.Match[str], calendar: Calendar, wall: int) -> bool:
+        stamp = line.stamp
+        if not self.day and (local := instant_in(line.prefix, assume_utc=True)):
+            self.day = local - local % DAY  # a prefix whose time has no zone still tells the year
+        date, minute = header["date_and_minute"].split()
+        month, day = divmod(int(date), 100)
+        since_midnight = MINUTES[minute] + nanoseconds(header["seconds"])
         found = _latest_day(month, day, stamp) if stamp else 0
-        agreed = bool(found) and offset_between(found + since_midnight, stamp) is not None
-        if not agreed and (self.dated or not stamp):
+        stamp_agrees = bool(found) and _offset_between(found + since_midnight, stamp) is not None
+        if not stamp_agrees and (self.dated or not stamp):
             found = self._day_without_stamp(month, day, calendar, wall)
         if not found or since_midnight > DAY + SECOND:
             return False
         self.day = found
         self.minute_offset = self.offset_at(found + since_midnight, stamp, calendar)
-        self.minute = found + minute - self.minute_offset
-        # Where the shipper was late, its next second may still tell the zone.
-        self.known = header[1:11] if agreed or not stamp else header[1:14]
+        self.minute = found + MINUTES[minute] - self.minute_offset
+        self.cached_prefix = header["date_and_minute"]
+        if stamp and not stamp_agrees:  # the shipper was late, and its next second may still tell the zone
+            self.cached_prefix += f":{header['seconds'][:2]}"
         return True
 
     def _day_without_stamp(self, month: int, day: int, calendar: Calendar, wall: int) -> int:
         if not self.day:
             return _in_year(calendar.year, month, day) if calendar.year else _latest_day(month, day, wall)
         previous = to_datetime(self.day)
-        months = month - previous.month
-        return _in_year(previous.year + (months < -6) - (months > 9), month, day)
+        year = previous.year
+        if month < previous.month - 6:  # the log has crossed a new year
+            year += 1
+        elif month > previous.month + 9:  # a late line from before it
+            year -= 1
+        return _in_year(year, month, day)

@@ -1,11 +1,12 @@
-"""A trace's fields: `key:value` joined by commas, with no escaping."""
+"""A trace's fields, which are joined by commas with no escaping: `accept:application/json, */*,client:::1`."""
 
 import re
 from collections import Counter
 
-KEY = "[A-Za-z_][A-Za-z0-9_.-]{0,63}"
-NEXT_KEY = re.compile(f",({KEY}):")
-KNOWN_KEYS = frozenset(
+_NEXT_KEY = re.compile(",(?P<key>[A-Za-z_][A-Za-z0-9_.-]{0,63}+):")
+# The old dialect prints a step's fields straight after its message: Writing http response done count:3
+_BEFORE_OLD_FIELDS = re.compile(r" (?=[A-Za-z][\w-]{0,63}:(?! |$))", re.ASCII)
+_KNOWN_KEYS = frozenset(
     """accept api-group api-version audit-id client configuration continue count encoder err error firstWrite group
     key len limit mediaType method name namespace operation protocol resource resource-version resourceVersion
     resourceVersionMatch scope size subresource type UID url user-agent verb webhook writer""".split()
@@ -17,29 +18,35 @@ _FREE_TEXT_KEYS = frozenset({"accept", "audit-id", "err", "error", "key", "url",
 def read_fields(text: str) -> dict[str, str]:
     if not text:
         return {}
-    parts = NEXT_KEY.split("," + text)
-    keys, values = parts[1::2], parts[2::2]
-    if parts[0]:
-        key, _, value = parts[0][1:].partition(":")
-        keys.insert(0, key)
-        values.insert(0, value)
+    parts = _NEXT_KEY.split("," + text)
+    if unusual_first := parts.pop(0):
+        key, _, value = unusual_first.removeprefix(",").partition(":")
+        parts = [key, value, *parts]
+    keys, values = parts[0::2], parts[1::2]
     fields = dict(zip(keys, values, strict=True))
-    if len(fields) == len(keys) and KNOWN_KEYS.issuperset(fields):
+    if len(fields) == len(keys) and _KNOWN_KEYS.issuperset(keys):
         return fields
     return _fold_false_keys(keys, values)
 
 
 def _fold_false_keys(keys: list[str], values: list[str]) -> dict[str, str]:
+    """Put back into the value before it what only looks like a key, such as `agent` in `user-agent:odd,agent:1`."""
     to_come = Counter(keys)
     fields: dict[str, list[str]] = {}
     last, open_braces = "", 0
     for key, value in zip(keys, values, strict=True):
         to_come[key] -= 1
         in_text = last in _FREE_TEXT_KEYS or open_braces > 0
-        if key in fields or (in_text and (key not in KNOWN_KEYS or to_come[key])):
+        if key in fields or (in_text and (key not in _KNOWN_KEYS or to_come[key])):
             fields[last].append(f",{key}:{value}")
         else:
             fields[key] = [value]
             last, open_braces = key, 0
         open_braces += value.count("{") - value.count("}")
     return {key: "".join(parts) for key, parts in fields.items()}
+
+
+def split_old_message(message: str) -> tuple[str, dict[str, str]]:
+    """The name and fields of a step in the old dialect."""
+    name, *fields = _BEFORE_OLD_FIELDS.split(message.rstrip(), maxsplit=1)
+    return name, read_fields("".join(fields))

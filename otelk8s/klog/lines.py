@@ -1,14 +1,15 @@
-"""A line out of its wrappings, and what is kept of a source between chunks.
+"""A line out of its wrappings, and the count of what became of the lines.
 
-These types are saved in the state directory: a change to them is a new store format.
+`Line` and `Parsed` are saved in the state directory, so their stored field names cannot change.
 """
 
-from typing import Any, Literal
+import re
+from typing import Any
 
 import msgspec
 
-from otelk8s.klog.clock import Clock
-from otelk8s.model.records import Origin
+from otelk8s.klog.grammar import opening_of
+from otelk8s.model.records import Origin, Run, Stamps
 from otelk8s.model.sources import Source
 
 
@@ -22,78 +23,51 @@ class Parsed(msgspec.Struct, omit_defaults=True):
 
 
 class Line(msgspec.Struct, omit_defaults=True, gc=False):
+    """One line of a process's output."""
+
     text: str
-    stamp: int = 0  # the wrapping's instant
+    stamp: int = 0  # the instant that its shipper or wrapping gave it
     origin: Origin | None = None
     prefix: str = ""  # taken off to read the line, and put back if the line turns out not to be klog
     parsed: Parsed | None = None
-    run: int = 0
-    unknown: str = ""  # a prefix that no layer knows, and that is kept as an attribute
+    run: int = 0  # the serial number of the run that it came in
+    unknown_prefix: str = msgspec.field(default="", name="unknown")  # it becomes the attribute klog.prefix
+    ends_run: bool = False  # its record shows how far the source's log reaches, so it is never skipped
 
 
-class Draft(msgspec.Struct, omit_defaults=True):
-    """Lines that the next line may still continue.
+class Stretch:
+    """Consecutive lines of a run that belong to one source. A wrapping can name another source on each line.
 
-    A `piece` is a line of a block. `unplaced` lines opened a chunk, and may continue a chunk that has not come.
-    `closed` holds the place of a line that nothing continues.
+    Most lines have no wrapping and need no `Line`, so theirs is made only when it is asked for.
     """
 
-    kind: Literal["record", "piece", "unplaced", "closed"]
-    lines: list[Line]
-    prefix: str = ""  # an unknown one, which its further lines repeat
-    number: int = 0
-    time: int = 0
-    inside: bool = False  # in an unfinished step or a `key=<` value
-    wrapped: bool = False  # under a known prefix
-    ends_its_chunk: bool = True
-    size: int = 0
-    stamp: int = 0
-    since: float = 0
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.openings: list[re.Match[str]] = []  # each line's `grammar.OPENING`, whose `string` is the line's text
+        self.origins: list[Origin | None] = []
+        self._lines: list[Line | int] = []  # for a bare line, its position in the run
+        self._stamps: Stamps = ()
 
+    def add(self, line: Line) -> None:
+        self.openings.append(opening_of(line.text))
+        self.origins.append(line.origin)
+        self._lines.append(line)
 
-class Piece(msgspec.Struct, gc=False):
-    """A line of a block, with any lines that continue it."""
+    def add_bare(self, run: Run, start: int, openings: list[re.Match[str]]) -> None:
+        """Add the run's lines from `start` on, one for each opening."""
+        self.openings += openings
+        self.origins += run.origins[start : start + len(openings)]
+        self._lines += range(start, start + len(openings))
+        self._stamps = run.stamps
 
-    kind: Literal["head", "middle", "end", "text"]
-    lines: list[Line]
+    def is_bare(self, index: int) -> bool:
+        return isinstance(self._lines[index], int)
 
-
-class Fragment(msgspec.Struct, omit_defaults=True):
-    """The pieces of one block that have come so far."""
-
-    pieces: list[Piece]
-    near: int  # the time of the record before it
-    due: float = 0
-    opened: float = 0
-    head: int = -1  # positions in `pieces`
-    end: int = -1
-    doubled: bool = False  # its head came twice, as where two exports overlap
-
-
-class SourceState(msgspec.Struct, omit_defaults=True):
-    source: Source
-    clock: Clock
-    version: str = ""
-    current: Draft | None = None
-    loose: list[Draft] = []  # the ends of chunks, waiting for their neighbours
-    fragments: dict[int, Fragment] = {}
-    released: dict[int, int] = {}  # number to a checksum of the head, for blocks that went out
-    partial: list[Line] = []  # of a line that the container runtime cut
-    partial_since: float = 0
-    run: int = 0
-
-    @property
-    def holds(self) -> bool:
-        return bool(self.current or self.loose or self.fragments or self.partial)
-
-    def held_lines(self) -> list[Line]:
-        drafts = [*self.loose, self.current] if self.current else self.loose
-        pieces = [piece for fragment in self.fragments.values() for piece in fragment.pieces]
-        return [
-            *(line for draft in drafts for line in draft.lines),
-            *(line for p in pieces for line in p.lines),
-            *self.partial,
-        ]
+    def line(self, index: int) -> Line:
+        line = self._lines[index]
+        if isinstance(line, int):
+            line = self._lines[index] = Line(self.openings[index].string, self._stamps[line], self.origins[index])
+        return line
 
 
 class Tally(msgspec.Struct):
@@ -101,9 +75,9 @@ class Tally(msgspec.Struct):
 
     split: int = 0  # further lines found inside one given line
     joined: int = 0  # lines that became a part of another's record, and blank ones
-    repeated: int = 0  # pieces that were already held
-    skipped: int = 0  # INFO records left unread, where no logs are wanted
-    marked: int = 0  # grows with each klog record or line of a block
+    repeated: int = 0  # lines of a block that were already held
+    skipped: int = 0  # INFO records that were not made, where no logs are wanted
+    marked: int = 0  # grows whenever klog is seen
     unparsed_blocks: int = 0
     late_pieces: int = 0
     past_limits: list[str] = []

@@ -12,10 +12,20 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 LAST_INSTANT = 2**63 - 1
 
+# 2025-03-14T09:26:50.000100Z
 ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 _ISO_PARTS = re.compile(
-    r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d):(\d\d)(?:[.,](\d{1,9})\d*)?(Z| ?[+-]\d\d:?\d\d| UTC)?", re.ASCII
+    r"(?P<minute>\d{4}-\d\d-\d\d[T ]\d\d:\d\d):(?P<seconds>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?"
+    r"(?P<zone>Z| ?[+-]\d\d:?\d\d| UTC)?",
+    re.ASCII,
 )
+# A Go duration: 1m2.5s or 850µs. A wrong encoding turns µ into several other things.
+_SIZE, _UNIT = r"\d{1,9}+(?:\.\d{1,9}+)?+", r"ms|s|m|h|ns|[µμu?\ufffd]{1,2}s|Âµs"
+GO_DURATION = rf"-?(?:{_SIZE}(?:{_UNIT})){{1,3}}"
+LONGEST_DURATION = 366 * DAY
+_GO_DURATION = re.compile(GO_DURATION, re.ASCII)
+_DURATION_PART = re.compile(f"(?P<size>{_SIZE})(?P<unit>{_UNIT})", re.ASCII)
+_UNITS = {"ns": 1, "ms": MILLISECOND, "s": SECOND, "m": MINUTE, "h": HOUR}
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 
@@ -65,6 +75,22 @@ def instant_of(value: object, *, assume_utc: bool = False) -> int:
     # A float has no nanoseconds to give at today's dates.
     instant = value * unit if isinstance(value, int) else round(value * (unit / MICROSECOND)) * MICROSECOND
     return instant if instant <= LAST_INSTANT else 0
+
+
+def parse_go_duration(text: str) -> int | None:
+    """Nanoseconds, or None for text that is no Go duration or is over a year."""
+    if single := _DURATION_PART.fullmatch(text):
+        parts = [single.groups()]
+    elif _GO_DURATION.fullmatch(text):
+        parts = _DURATION_PART.findall(text)
+    else:
+        return None
+    total = 0
+    for size, unit in parts:
+        total += round(float(size) * _UNITS.get(unit, MICROSECOND))
+    if total > LONGEST_DURATION:
+        return None
+    return -total if text.startswith("-") else total
 
 
 def to_datetime(instant: int) -> datetime:

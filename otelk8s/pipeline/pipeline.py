@@ -13,8 +13,9 @@ from otelk8s.analysis.ends import correct_ends
 from otelk8s.enrich.redaction import Redactor
 from otelk8s.enrich.resources import Enricher
 from otelk8s.inline import inline_batches
-from otelk8s.klog.assembler import Assembler, ReadOptions
+from otelk8s.klog.assembler import Assembler
 from otelk8s.klog.clock import Calendar
+from otelk8s.klog.options import ReadOptions
 from otelk8s.model.batches import Batch
 from otelk8s.model.output import Output
 from otelk8s.model.records import Origin, Record, Run
@@ -25,6 +26,7 @@ from otelk8s.model.timestamps import MILLISECOND
 from otelk8s.otel.batches import log_batches, trace_batches
 from otelk8s.otel.block_spans import block_spans
 from otelk8s.otel.ids import assign_ids
+from otelk8s.wrappings.unwrap import Unwrapper
 
 _IDLE_SECONDS = 0.25
 
@@ -46,7 +48,10 @@ class Pipeline:
         self._enricher = enricher
         self._redactor = Redactor(settings.redact) if settings.redact else None
         self._assembler = Assembler(
-            ReadOptions(options.calendar, settings.limits, settings.hold_seconds, options.from_files, options.skip_info)
+            ReadOptions(
+                options.calendar, settings.limits, settings.hold_seconds, options.from_files, options.skip_info
+            ),
+            Unwrapper,
         )
         self._file_clock = 0.0
         self.tally = self._assembler.tally
@@ -62,7 +67,7 @@ class Pipeline:
             else:
                 records += self._assembler.feed(run, now, wall)
         if expire:
-            records += self._assembler.expire(now) + self._assembler.shed()
+            records += self._assembler.expire(now)
         output = self.finish(records)
         output.passed_by = passed_by
         output.excluded += sum(len(run.texts) for run in passed_by)
@@ -82,9 +87,8 @@ class Pipeline:
         """Read a file's next run. Time passes by the run, so equal input gives equal output however fast it comes."""
         self._file_clock += 1 if run.texts else _IDLE_SECONDS
         records = self._assembler.feed(run, self._file_clock, wall) + self._assembler.expire(self._file_clock)
-        self._assembler.changes()
         _give_untimed_a_neighbours_time(records)
-        return self.finish(records + self._assembler.shed())
+        return self.finish(records)
 
     def close(self) -> Iterator[Output]:
         """All that is still held, at the end of the files."""
@@ -95,9 +99,7 @@ class Pipeline:
         return self._assembler.holds
 
     def expire(self, now: float) -> Output:
-        if now == math.inf:
-            return self.finish(self._assembler.close())
-        return self.finish(self._assembler.expire(now) + self._assembler.shed())
+        return self.finish(self._assembler.expire(now))
 
     def changes(self) -> dict[str, bytes | None]:
         return self._assembler.changes()

@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
+from otelk8s.klog.grammar import MARK
 from otelk8s.klog.lines import Parsed
-from otelk8s.klog.syntax import MARK
 from otelk8s.klog.values import read_pairs
 from otelk8s.model.limits import NESTING
 from otelk8s.model.sources import Source, describe, with_resource

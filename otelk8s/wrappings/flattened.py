@@ -1,45 +1,57 @@
-"""Logs whose newlines have become spaces."""
+"""Logs whose newlines have become spaces, or have been spelled out."""
 
 import re
 
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.grammar import MARK, OPENING, opening_of
+from otelk8s.klog.prefixes import SYSLOG_TIME
 from otelk8s.klog.values import QUOTED
 from otelk8s.model.timestamps import ISO_TIME
 
 _QUOTED = re.compile(QUOTED)
+# A bracket that cannot end a mark, as in [a], [1],[2] or [::1]:443
+_OTHER_BRACKET = r"\](?:(?<!\d\])|(?=[^ :]|:\d))"
+# The opening of text that surely is one line: it has a mark, no second one, and no newline spelled out after END.
+ONE_LINE = re.compile(
+    rf"{OPENING.pattern}(?<=.)(?=[^\]]*+(?:{_OTHER_BRACKET}[^\]]*+)*+(?<!END\\n)(?<!END#012)$)", re.ASCII | re.DOTALL
+)
 _NEXT_MARK = re.compile(rf"(?<=[ \t])(?:{MARK.pattern})", re.ASCII)
+# How rsyslog and C write a block's newlines: ...(total time: 692ms):#012Trace[7]: [692ms] [692ms] END#012
+_SPELLED_NEWLINE = re.compile(r"(?:#012|\\n)(?:(?=Trace\[\d+\]: )|(?<=END\\n)$|(?<=END#012)$)")
+# The prefixes of kubectl, a container runtime and journalctl, which go with the mark that follows them.
 _WRAPPING_BEFORE = re.compile(
-    rf"(?<= )(?:\[pod/\S+\] )?(?:{ISO_TIME} (?:std(?:out|err) [FP] )?)?"
-    r"(?:(?:[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d )?\S+ \S+\[\d+\]: )?$",
+    rf"(?<= )(?:\[pod/\S+\] )?(?:{ISO_TIME} (?:std(?:out|err) [FP] )?)?(?:(?:{SYSLOG_TIME} )?\S+ \S+\[\d+\]: )?$",
     re.ASCII,
 )
 _LONGEST_WRAPPING = 300
-_THREAD = re.compile(r"\s+(\d+) ")
 
 
-def may_be_flattened(message: str) -> bool:
-    return "Trace[" in message or "] " in message
+def lines_in(text: str, *, wrapped: bool) -> list[str]:
+    """The lines in text that opens with a mark."""
+    if ONE_LINE.match(text):
+        return [text]
+    if opening_of(text)["number"] and _SPELLED_NEWLINE.search(text):
+        return list(filter(None, _SPELLED_NEWLINE.split(text)))
+    return split_flattened(text, wrapped=wrapped)
 
 
 def split_flattened(text: str, *, wrapped: bool = False) -> list[str]:
-    """Cut text that starts with a klog header or a block's line wherever another starts."""
+    """Cut text that opens with a mark wherever another starts. With `wrapped`, each line keeps its prefix."""
     first = MARK.match(text)
-    header = first if first and first[1] else None
+    header = first if first and first["severity"] else None
     previous_end = first.end() if first else 0
     cuts = [0]
     scanned = 0
     for mark in _NEXT_MARK.finditer(text, previous_end):
         start = mark.start()
-        opens_the_message = header is not None and start == header.end() and not mark[1]
-        previous_end, before = mark.end(), previous_end
-        if opens_the_message:
+        earliest, previous_end = max(previous_end, start - _LONGEST_WRAPPING), mark.end()
+        if header and start == header.end() and mark["number"]:  # a block's first line has both marks
             continue
         scanned = _past_quoted_values(text, max(scanned, cuts[-1]), start)
-        if scanned > start or (mark[1] and header and _is_quotation(text, header, mark)):
+        if scanned > start or (mark["severity"] and header and _is_quotation(header, mark)):
             continue
-        if mark[1]:
+        if mark["severity"]:
             header = mark
-        if wrapped and (wrapping := _WRAPPING_BEFORE.search(text, max(before, start - _LONGEST_WRAPPING), start)):
+        if wrapped and (wrapping := _WRAPPING_BEFORE.search(text, earliest, start)):
             start = wrapping.start()
         cuts.append(start)
     ends = [cut - 1 for cut in cuts[1:]]
@@ -56,8 +68,7 @@ def _past_quoted_values(text: str, position: int, limit: int) -> int:
     return max(position, limit)
 
 
-def _is_quotation(text: str, header: re.Match[str], mark: re.Match[str]) -> bool:
+def _is_quotation(header: re.Match[str], other: re.Match[str]) -> bool:
     """A record may quote another process's output, which was written before it."""
-    ours, theirs = (_THREAD.match(text, found.end(2)) for found in (header, mark))
-    same_process = ours and theirs and ours[1] == theirs[1]
-    return not same_process and text[mark.start() + 1 : mark.end(2)] < text[header.start() + 1 : header.end(2)]
+    earlier = other.group("date_and_minute", "seconds") < header.group("date_and_minute", "seconds")
+    return earlier and other["thread"] != header["thread"]

@@ -1,35 +1,36 @@
 """Whether an export runs backwards in time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
-from otelk8s.klog.syntax import HEADER, MARK, PIECE
+from otelk8s.klog.grammar import find_mark, opening_of
 
 _FEWEST_HEADER_VOTES = 3
 
 
 def is_newest_first(lines: Iterable[tuple[int, str]]) -> bool:
-    """Judge by each line's wrapping time and text. Blocks that end before they begin count most."""
+    """Judge by each line's stamp and text: by the stamps if they move, else by blocks and headers."""
     stamps, headers, block_votes = [], [], 0
-    last_piece = ""
+    last_number, last_was_head = "", False
     for stamp, text in lines:
         if stamp:
             stamps.append(stamp)
-        mark = MARK.search(text, 0, 500)
-        if not mark:
-            continue
-        header = HEADER.match(text, mark.start())
-        if header:
-            headers.append(text[mark.start() + 1 : header.end(2)])
-        if piece := PIECE.match(text, header.start(4) if header else mark.start()):
-            is_head = text.startswith('"', piece.end())
-            if is_head and last_piece == piece[1]:
-                block_votes += 2
-            elif not is_head and last_piece == f"head {piece[1]}":
-                block_votes -= 2
-            last_piece = f"head {piece[1]}" if is_head else piece[1]
-    by_stamp = sum((before > after) - (before < after) for before, after in pairwise(stamps))
-    by_header = sum((before > after) - (before < after) for before, after in pairwise(headers))
-    if by_stamp:
-        return by_stamp > 0
-    return block_votes + (by_header if abs(by_header) >= _FEWEST_HEADER_VOTES else 0) > 0
+        mark = find_mark(text)
+        opening = opening_of(text[mark.start() :] if mark else "")
+        if opening["severity"]:
+            headers.append(opening.group("date_and_minute", "seconds"))
+        if opening["number"]:
+            is_head = opening.string.startswith('"', opening.end())
+            if opening["number"] == last_number and is_head != last_was_head:
+                block_votes += 2 if is_head else -2  # a head after its block's other lines shows a reversed log
+            last_number, last_was_head = opening["number"], is_head
+    if stamp_votes := _falls_less_rises(stamps):
+        return stamp_votes > 0
+    header_votes = _falls_less_rises(headers)
+    return block_votes + (header_votes if abs(header_votes) >= _FEWEST_HEADER_VOTES else 0) > 0
+
+
+def _falls_less_rises(times: Sequence[Any]) -> int:
+    pairs = list(pairwise(times))
+    return sum(before > after for before, after in pairs) - sum(before < after for before, after in pairs)

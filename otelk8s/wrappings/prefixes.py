@@ -1,118 +1,88 @@
-"""Wrappings that stand before a line. Each layer takes off one, and they compose in any order."""
+"""Wrappings that stand before a line. Each layer takes off one, and they compose in any order.
+
+To add one, add its pattern to `LAYERS`. The groups `time`, `node`, `program`, `namespace`, `pod`, `container`,
+`service` and `log_stream` say when and where the line was written.
+"""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 
-import msgspec
 from msgspec.structs import replace
 
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.prefixes import LEVEL, SYSLOG_TIME
 from otelk8s.model.sources import Source, cloudwatch_attributes, with_resource
 from otelk8s.model.timestamps import ISO_TIME, parse_instant
 
-_LEAD = r"[ >]{0,16}"  # an indented or quoted paste
-_LEVEL = r"(?:DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|CRITICAL|DEFAULT)"
-_PROGRAM = r"(?!Trace\[)([\w.@/-]{1,100})(?:\[\d+\])?: ?"
+_TIME = f"(?P<time>{ISO_TIME})"
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
-
-CRI = re.compile(rf"{_LEAD}({ISO_TIME}) (stdout|stderr) ([FP])(?::\S*)?(?: |$)", re.ASCII)
-_ISO_TIME = re.compile(ISO_TIME, re.ASCII)
-_DIGITS = re.compile(r" *\d+")
-_FOREIGN = re.compile(
-    rf"{ISO_TIME}|\d{{4}}/\d\d/\d\d \d\d:|\[{_LEVEL}\] |{_LEVEL}[:\s]|\[[A-Z]{{2,8}}\]|[A-Z]{{4}}\[\d{{4}}"
-    r"|[IWEF]\d{4} \d\d:"
-    r"|[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d |==> .* <==|-- [A-Z].* --$|(?:\S+@\S+)?[$#] \w",
-    re.ASCII,
-)
-_LONGEST_PREFIX = 500
-
-
-class Layer(msgspec.Struct, frozen=True):
-    pattern: re.Pattern[str]
-    locate: Callable[[Source, tuple[str, ...]], Source] | None = None
-    stamped: bool = False  # the first group is a time
-
-
-def _program(source: Source, groups: tuple[str, ...]) -> Source:
-    return replace(source, node=groups[-2], service=groups[-1].rpartition("/")[2])
-
-
-def _pod(source: Source, groups: tuple[str, ...]) -> Source:
-    return replace(source, namespace=groups[0] or source.namespace, pod=groups[1], container=groups[2])
-
-
-def _container(source: Source, groups: tuple[str, ...]) -> Source:
-    return replace(source, container=groups[0], name=f"{source.name}:{groups[0]}")
-
-
-def _log_stream(source: Source, groups: tuple[str, ...]) -> Source:
-    return with_resource(replace(source, name=groups[0]), cloudwatch_attributes("", groups[0]))
-
-
-def _layer(
-    pattern: str, locate: Callable[[Source, tuple[str, ...]], Source] | None = None, *, stamped: bool = False
-) -> Layer:
-    return Layer(re.compile(_LEAD + pattern, re.ASCII), locate and lru_cache(1024)(locate), stamped)
-
-
+_NODE = r"(?P<node>[\w.-]{1,253})"
+_PROGRAM = r"(?!Trace\[)(?P<program>[\w.@/-]{1,100})(?:\[\d+\])?: ?"
 _MARK_FOLLOWS = r"(?=[IWEF]\d{4} \d\d:|Trace\[\d)"
-# After a bare timestamp, any two words and a colon could be a line's own text.
-_SURE_PROGRAM = rf"(?=\S+\[\d+\]:|\S+: {_MARK_FOLLOWS}){_PROGRAM}"
+
+
+def _layer(pattern: str) -> re.Pattern[str]:
+    """Any layer may be indented, or quoted with `>`, as in a paste."""
+    return re.compile("[ >]{0,16}" + pattern, re.ASCII)
+
+
+# A container runtime, where P marks a part of a longer line: 2025-03-14T09:26:50.000100Z stderr F
+# https://github.com/kubernetes/design-proposals-archive/blob/main/node/kubelet-cri-logging.md
+CRI = _layer(rf"{_TIME} (?P<stream>stdout|stderr) (?P<tag>[FP])(?::\S*)?(?: |$)")
+# stern: kube-system kube-apiserver-node-1 kube-apiserver
+# Any few words look like this, so it needs a mark, a time or JSON behind it.
 STERN = _layer(
-    rf"(?:({_NAME}) )?([a-z0-9.]+-[a-z0-9.-]{{1,252}}) ({_NAME}) (?={_MARK_FOLLOWS}|{ISO_TIME} |\{{\")", _pod
+    rf"(?:(?P<namespace>{_NAME}) )?(?P<pod>[a-z0-9.]+-[a-z0-9.-]{{1,252}}) (?P<container>{_NAME}) "
+    rf'(?={_MARK_FOLLOWS}|{ISO_TIME} |\{{")'
 )
 LAYERS = (
-    _layer(rf"({ISO_TIME}) (?![IWEF]\d{{4}} |{_LEVEL} )([\w.-]{{1,253}}) {_SURE_PROGRAM}", _program, stamped=True),
-    _layer(rf"<\d{{1,3}}>1 ({ISO_TIME}) (\S+) (\S+) \S+ \S+ (?:-|\[[^\]]*\]) ", _program, stamped=True),
-    _layer(rf"(?:{_LEVEL}\s)?({ISO_TIME})(?:[ \t]|$)", stamped=True),
-    _layer(rf"(?:<\d{{1,3}}>)?[A-Z][a-z]{{2}} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)? ([\w.-]{{1,253}}) {_PROGRAM}", _program),
-    _layer(rf"\[pod/()({_NAME})/({_NAME})\] ", _pod),
-    _layer(r"\[resource\.labels\.containerName: ([\w.-]+)\] ", _container),
-    _layer(r"([a-z-]{1,64}-[0-9a-f]{32}) ", _log_stream),
-    _layer(r"([a-z][\w.-]{0,100}) +\| ", _container),
+    # syslog with a full time: 2025-03-14T09:26:50+01:00 node-1 k3s[812]:
+    # Two words and a colon could be the line's own text, so it needs a process id or a mark.
+    _layer(rf"{_TIME} (?![IWEF]\d{{4}} |{LEVEL} ){_NODE} (?=\S+\[\d+\]:|\S+: {_MARK_FOLLOWS}){_PROGRAM}"),
+    # RFC 5424: <14>1 2025-03-14T09:26:50Z node-1 k3s 812 - -
+    _layer(rf"<\d{{1,3}}>1 {_TIME} (?P<node>\S+) (?P<program>\S+) \S+ \S+ (?:-|\[[^\]]*\]) "),
+    # kubectl logs --timestamps, or a cloud's viewer: INFO 2025-03-14T09:26:50.000100Z
+    _layer(rf"(?:{LEVEL}\s)?{_TIME}(?:[ \t]|$)"),
+    # journalctl: Mar 14 09:26:50 node-1 k3s[812]:
+    _layer(rf"(?:<\d{{1,3}}>)?{SYSLOG_TIME}(?:\.\d+)? {_NODE} {_PROGRAM}"),
+    # kubectl logs --prefix: [pod/kube-apiserver-node-1/kube-apiserver]
+    _layer(rf"\[pod/(?P<pod>{_NAME})/(?P<container>{_NAME})\] "),
+    # Google Cloud's viewer: [resource.labels.containerName: kube-apiserver]
+    _layer(r"\[resource\.labels\.containerName: (?P<service>[\w.-]+)\] "),
+    # aws logs tail: kube-apiserver-0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f0f
+    _layer(r"(?P<log_stream>[a-z-]{1,64}-[0-9a-f]{32}) "),
+    # docker compose logs: apiserver-1  |
+    _layer(r"(?P<service>[a-z][\w.-]{0,100}) +\| "),
     STERN,
 )
 
 
-def peel(text: str, source: Source, stamp: int) -> tuple[int, Source, int, Layer | None]:
-    """Take off the first layer that fits: how much text it took, and the source and instant that it names."""
+def match_layer(text: str) -> re.Match[str] | None:
+    """The first layer that fits."""
     for layer in LAYERS:
-        if match := layer.pattern.match(text):
-            groups = match.groups("")
-            if layer.stamped:
-                stamp, groups = parse_instant(groups[0]) or stamp, groups[1:]
-            return match.end(), layer.locate(source, groups) if layer.locate else source, stamp, layer
-    return 0, source, stamp, None
+        if prefix := layer.match(text):
+            return prefix
+    return None
 
 
-def unknown_prefix(text: str) -> str:
-    """The general rule: whatever stands before a klog header or a block's line is a prefix."""
-    mark = MARK.search(text, 0, _LONGEST_PREFIX)
-    return text[: mark.start()] if mark else ""
+def read_layer(prefix: re.Match[str], source: Source, stamp: int) -> tuple[Source, int]:
+    """The source and the stamp, with what a prefix says laid over them."""
+    named = prefix.groupdict("")
+    stamp = parse_instant(named.pop("time", "")) or stamp
+    return _located(source, **named), stamp
 
 
-def instant_in(prefix: str, *, assume_utc: bool = False) -> int:
-    found = _ISO_TIME.search(prefix)
-    return parse_instant(found[0], assume_utc=assume_utc) if found else 0
-
-
-@lru_cache(64)
-def _shape(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern)
-
-
-def length_of_same_prefix(text: str, prefix: str) -> int:
-    """How much of a line repeats an earlier line's prefix, give or take its numbers and grep's `:` and `-`."""
-    if text.startswith(prefix):
-        return len(prefix)
-    if text == prefix.rstrip():
-        return len(text)
-    literal = (re.escape(part).replace(r"\-", ":").replace(":", "[:-]") for part in _DIGITS.split(prefix))
-    match = _shape(r" *\d+".join(literal)).match(text)
-    return match.end() if match else 0
-
-
-def has_foreign_prefix(text: str) -> bool:
-    """Whether a line starts as another program's log, or a shell's prompt, does."""
-    return bool(_FOREIGN.match(text))
+@lru_cache(1024)
+def _located(source: Source, **named: str) -> Source:
+    if "stream" in named:
+        return replace(source, stream=named["stream"])
+    if "program" in named:
+        _, _, program = named["program"].rpartition("/")
+        return replace(source, node=named["node"], service=program)
+    if "pod" in named:
+        namespace = named.get("namespace") or source.namespace
+        return replace(source, namespace=namespace, pod=named["pod"], container=named["container"])
+    if "service" in named:
+        return replace(source, container=named["service"], name=f"{source.name}:{named['service']}")
+    if "log_stream" in named:
+        return with_resource(replace(source, name=named["log_stream"]), cloudwatch_attributes("", named["log_stream"]))
+    return source

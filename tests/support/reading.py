@@ -1,17 +1,20 @@
 """The pipeline with no process around it."""
 
+import math
 import random
 from datetime import UTC, datetime
 
 from otelk8s.enrich.resources import Defaults, Enricher
 from otelk8s.files.runs import read_runs
-from otelk8s.klog.assembler import Assembler, ReadOptions
+from otelk8s.klog.assembler import Assembler
 from otelk8s.klog.clock import Calendar
+from otelk8s.klog.options import ReadOptions
 from otelk8s.model.records import Run
 from otelk8s.model.settings import Settings
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import HOUR
 from otelk8s.pipeline import Pipeline, PipelineOptions
+from otelk8s.wrappings.unwrap import Unwrapper
 from tests.support import logs
 from tests.support.otlp import Output
 
@@ -68,6 +71,10 @@ def convert(log, **options):
     return encoded(pipeline, outputs_of(log, pipeline, options.get("limits", Settings().limits).line_length))
 
 
+def assembler_of(**options):
+    return Assembler(ReadOptions(**options), Unwrapper)
+
+
 def run_of(stamped, source=SOURCE):
     stamps, texts = zip(*stamped, strict=True)
     return Run(source, list(texts), stamps, [None] * len(texts))
@@ -83,7 +90,7 @@ def cut(items, rng, largest):
 
 def assemble(lines, seed, **options):
     """The records and tally of lines that are shipped in random chunks: with no times, late, or from another zone."""
-    assembler = Assembler(ReadOptions(**options))
+    assembler = assembler_of(**options)
     stamped = [(0, line) for line in lines]
     if seed % 3:
         first = next(logs.stamped_lines(0, 1, start=logs.START.replace(minute=59, second=57)))[0]
@@ -91,7 +98,7 @@ def assemble(lines, seed, **options):
     records = [
         record for part in cut(stamped, random.Random(seed), 30) for record in assembler.feed(run_of(part), 0, NOW)
     ]
-    return records + assembler.close(), assembler.tally
+    return records + assembler.expire(math.inf), assembler.tally
 
 
 def comparable(records):

@@ -1,5 +1,6 @@
 """Blocks that come in pieces, in any order, across restarts."""
 
+import math
 import random
 from datetime import timedelta
 
@@ -7,11 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.model.limits import Limits
 from otelk8s.model.sources import Source
 from tests.support import SAMPLE, logs
-from tests.support.reading import NOW, convert, cut, encode, run_of
+from tests.support.reading import NOW, assembler_of, convert, cut, encode, run_of
 
 UPDATE = list(logs.with_stamps(logs.UPDATE))
 DENIED = logs.block(
@@ -26,26 +26,26 @@ def feed(assembler, stamped, now=0.0, **options):
 
 
 def test_a_block_in_one_chunk_goes_out_at_once():
-    (record,) = feed(Assembler(ReadOptions()), UPDATE)
+    (record,) = feed(assembler_of(), UPDATE)
     assert record.block.complete
 
 
 def test_a_block_in_pieces_waits_for_a_late_middle():
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     assert not feed(assembler, UPDATE[2:]) + feed(assembler, UPDATE[:1], 10) + assembler.expire(10.4)
     assert not feed(assembler, UPDATE[1:2], 10.4)
     assert [record.text for record in assembler.expire(11)] == ["\n".join(logs.UPDATE)]
 
 
 def test_open_brackets_show_that_a_middle_is_still_to_come():
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     assert not feed(assembler, UPDATE[:3]) + feed(assembler, UPDATE[4:]) + assembler.expire(30)
     feed(assembler, UPDATE[3:4], 30)
     assert assembler.expire(31)[0].block.complete
 
 
 def test_a_fragment_goes_out_incomplete_and_its_late_rest_is_only_a_log():
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     assert not feed(assembler, UPDATE[:2]) + assembler.expire(89)
     assert not assembler.expire(90)[0].block.complete
     feed(assembler, UPDATE[2:], 95)
@@ -54,41 +54,43 @@ def test_a_fragment_goes_out_incomplete_and_its_late_rest_is_only_a_log():
 
 
 def test_a_retried_piece_is_not_taken_twice():
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     for part in (UPDATE[:3], UPDATE[:3], UPDATE[3:]):
         feed(assembler, part)
-    assert [record.text for record in assembler.close()] == ["\n".join(logs.UPDATE)]
+    assert [record.text for record in assembler.expire(math.inf)] == ["\n".join(logs.UPDATE)]
 
 
 def test_sources_with_the_same_number_stay_apart():
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     for piece in UPDATE:
         for node in "ab":
             feed(assembler, [piece], source=Source(node=node, pod="same"))
-    assert [(record.source.node, record.block.complete) for record in assembler.close()] == [("a", True), ("b", True)]
+    assert [(record.source.node, record.block.complete) for record in assembler.expire(math.inf)] == [
+        ("a", True),
+        ("b", True),
+    ]
 
 
 def test_whole_second_times_still_give_the_printed_order():
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     for start, end in ((5, 6), (3, 5), (0, 1), (1, 3)):
         feed(assembler, [(instant // 10**9 * 10**9, line) for instant, line in UPDATE[start:end]])
-    assert [record.text for record in assembler.close()] == ["\n".join(logs.UPDATE)]
+    assert [record.text for record in assembler.expire(math.inf)] == ["\n".join(logs.UPDATE)]
 
 
 @pytest.mark.parametrize(
     ("limits", "sources"), [(Limits(open_blocks=3), 1), (Limits(sources=3), 10), (Limits(held_bytes=900), 10)]
 )
 def test_past_a_limit_the_held_text_goes_out(limits, sources):
-    assembler = Assembler(ReadOptions(limits=limits))
+    assembler = assembler_of(limits=limits)
     records = []
     for number in range(10):
         records += feed(
             assembler, [(0, logs.block(number, logs.START, 600)[0])], source=Source(name=str(number % sources))
         )
-        assembler.changes()
-        records += assembler.shed()
+        records += assembler.expire(0)
     assert len(records) >= 7
-    assert sorted(record.block.number for record in records + assembler.close()) == list(range(10))
+    assert sorted(record.block.number for record in records + assembler.expire(math.inf)) == list(range(10))
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1, 3, 12]), st.booleans())
@@ -96,12 +98,12 @@ def test_any_cuts_in_any_order_give_what_the_file_gives(seed, largest, restarts)
     rng = random.Random(seed)
     chunks = cut(list(logs.with_stamps(MULTI_LINE)), rng, largest)
     rng.shuffle(chunks)
-    assembler, saved, records = Assembler(ReadOptions()), {}, []
+    assembler, saved, records = assembler_of(), {}, []
     for chunk in chunks:
         records += feed(assembler, chunk)
         if restarts:
             saved |= assembler.changes()
-            assembler = Assembler(ReadOptions())
+            assembler = assembler_of()
             assembler.restore(saved, 0)
     output, expected = encode(records + assembler.expire(3)), convert(MULTI_LINE)
     assert (output.span_facts(), output.log_facts()) == (expected.span_facts(), expected.log_facts())
@@ -113,6 +115,6 @@ def test_a_real_log_shuffled_in_chunks(seed):
     rng = random.Random(seed)
     chunks = cut(list(logs.with_stamps(lines, 2026)), rng, 40)
     rng.shuffle(chunks)
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     output = encode([record for chunk in chunks for record in feed(assembler, chunk)] + assembler.expire(1))
     assert (output.span_facts(), output.log_facts()) == (convert(lines).span_facts(), convert(lines).log_facts())

@@ -1,6 +1,9 @@
 """Each fast way of reading and encoding equals the plain one, is really taken, and keeps little."""
 
+import json
+import math
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from google.protobuf.internal.encoder import _VarintBytes
@@ -8,25 +11,53 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otelk8s.gateway.recent import RecentBlocks
-from otelk8s.klog.assembler import Assembler, ReadOptions
-from otelk8s.klog.fast_values import read_structured_like_last
-from otelk8s.klog.values import read_structured_slowly
+from otelk8s.klog.fragments import Fragments
+from otelk8s.klog.framer import Framer
 from otelk8s.model.memo import Memo
 from otelk8s.otel import wire
 from tests.support import logs
 from tests.support.damage import damaged_logs
-from tests.support.reading import NOW, SOURCE, assemble, comparable, instant, read, run_of
+from tests.support.reading import NOW, SOURCE, assemble, assembler_of, comparable, instant, read, run_of
+
+
+def without_the_framer():
+    """Every line goes to the line reader."""
+
+    def read(framer, state, stretch, now):
+        for index in range(len(stretch.openings)):
+            stretch.line(index).run = state.run
+            framer._reader.take(state, stretch.line(index), now)
+
+    return mock.patch.object(Framer, "read", read)
 
 
 @given(damaged_logs(), st.integers(0, 99), st.booleans())
-def test_the_fast_reader_equals_the_plain_one(lines, seed, ordered):
-    fast, plain = (assemble(lines, seed, ordered=ordered, fast=fast)[0] for fast in (True, False))
-    assert comparable(fast) == comparable(plain)
+def test_the_framer_equals_the_line_reader(lines, seed, ordered):
+    framed, _ = assemble(lines, seed, ordered=ordered)
+    with without_the_framer():
+        line_by_line, _ = assemble(lines, seed, ordered=ordered)
+    assert framed == line_by_line
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        str,
+        "2025-03-14T09:26:54.3Z stderr F {}".format,
+        lambda line: json.dumps({"log": line + "\n", "stream": "stderr"}),
+    ],
+    ids=["bare", "cri", "json"],
+)
+def test_a_whole_block_is_framed_under_a_wrapping(wrap):
+    with mock.patch.object(Fragments, "add") as held:
+        (record,) = read([wrap(line) for line in logs.UPDATE])
+    assert record.block.complete
+    assert not held.called
 
 
 @given(damaged_logs(), st.integers(0, 99))
 def test_skipping_info_changes_no_block_or_warning(lines, seed):
-    (some, tally), (every, _) = assemble(lines, seed, skip_info=True), assemble(lines, seed, fast=False)
+    (some, tally), (every, _) = assemble(lines, seed, skip_info=True), assemble(lines, seed)
     assert len(some) + tally.skipped == len(every)
     assert comparable(each for each in some if each.block or each.severity != "I") == comparable(
         each for each in every if each.block or each.severity != "I"
@@ -54,25 +85,16 @@ def test_what_only_looks_usual_is_read_plainly(trap, stamped):
     stamp = instant("2025-03-14T09:26:54.300") if stamped else 0
 
     def records(**options):
-        assembler = Assembler(ReadOptions(**options))
+        assembler = assembler_of(**options)
         run = run_of([(stamp, line) for line in _TRAPS[trap]])
-        return comparable(assembler.feed(run, 0, NOW) + assembler.close())
+        return comparable(assembler.feed(run, 0, NOW) + assembler.expire(math.inf))
 
-    assert records() == records(fast=False)
+    with without_the_framer():
+        line_by_line = records()
+    assert records() == line_by_line
     assert [each for each in records(skip_info=True) if each.severity != "I"] == [
-        each for each in records(fast=False) if each.severity != "I"
+        each for each in line_by_line if each.severity != "I"
     ]
-
-
-_PARTS = st.lists(
-    st.sampled_from(['"', " ", " a=", " b=", "=", "\\", '\\"', "x", "{", "}", "[", "<", '"v"']), max_size=4
-)
-
-
-@given(st.sampled_from(['"m" a="{}" b={}', '"m" a={} b="\\t{}"', '"{}" a={{"k":"v"}}{}']), _PARTS, _PARTS)
-def test_pairs_read_like_a_call_sites_last_equal_the_careful_reading(form, first, second):
-    for message in (form.format("x", "y"), form.format("".join(first), "".join(second))):
-        assert read_structured_like_last("a.go:1", message) == read_structured_slowly(message)
 
 
 @given(st.integers(0, 2**64 - 1) | st.integers(2**28 - 1, 2**35))

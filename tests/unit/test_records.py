@@ -1,15 +1,16 @@
 """What starts a record, what continues one, and structured messages."""
 
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.klog.fields import read_fields
-from otelk8s.klog.values import read_structured, read_structured_slowly
+from otelk8s.klog.values import _read_pairs_one_by_one, read_pairs
 from otelk8s.model.limits import Limits
 from tests.support.logs import AFTER, BEFORE, LOG, UPDATE
-from tests.support.reading import NOW, convert, read, run_of
+from tests.support.reading import NOW, assembler_of, convert, read, run_of
 
 HEADER = "E0314 09:26:50.000100       1 a.go:1] "
 
@@ -39,13 +40,13 @@ def test_structured_messages(message, body, attributes):
 
 @given(
     st.lists(
-        st.sampled_from(['"', '"m"', " ", " a=", " b=", "=", "\\", "x", "{", "}", "[", "]", "<", "\n", '="v"']),
+        st.sampled_from(['"', '"m"', " ", " a=", " b=", "=", "\\", '\\"', "x", "{", "}", "[", "]", "<", "\n", '="v"']),
         max_size=12,
     )
 )
 def test_the_quick_reading_of_pairs_equals_the_careful_one(parts):
-    for message in ('"' + "".join(parts), '"m"' + "".join(parts)):
-        assert read_structured(message) == read_structured_slowly(message)
+    for text in ("".join(parts), " k=" + "".join(parts), ' k="' + "".join(parts)):
+        assert read_pairs(text) == _read_pairs_one_by_one(text, 0)
 
 
 @pytest.mark.parametrize(
@@ -149,5 +150,7 @@ def test_redaction_reaches_spans_and_logs_alike():
 @pytest.mark.parametrize("separator", ["\n", " "])
 def test_a_shipped_record_that_holds_too_many_lines_stays_whole(separator):
     text = separator.join([AFTER] * 20)
-    assembler = Assembler(ReadOptions(limits=Limits(message_records=10)))
-    assert [record.text for record in assembler.feed(run_of([(0, text)]), 0, NOW) + assembler.close()] == [text]
+    assembler = assembler_of(limits=Limits(message_records=10))
+    assert [record.text for record in assembler.feed(run_of([(0, text)]), 0, NOW) + assembler.expire(math.inf)] == [
+        text
+    ]

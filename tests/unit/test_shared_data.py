@@ -2,14 +2,14 @@
 
 import gzip
 import json
+import math
 
 import pytest
 
-from otelk8s.klog.assembler import Assembler, ReadOptions
 from otelk8s.receivers.kafka_messages import read_messages
 from tests.support import SHARED, needs_shared
 from tests.support.process import otelk8s
-from tests.support.reading import NOW, convert, encode
+from tests.support.reading import NOW, assembler_of, convert, encode
 
 pytestmark = needs_shared
 
@@ -49,8 +49,8 @@ def test_the_verdicts_on_real_logs():
 def test_fluent_bits_kafka_shape():
     values = (SHARED / "captures" / "kafka_shape.jsonl").read_bytes().splitlines()
     (run,) = read_messages([(at, "key", value) for at, value in enumerate(values)], ("log",)).runs
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     assert (
-        encode(assembler.feed(run, 0, NOW) + assembler.close()).span_facts()
+        encode(assembler.feed(run, 0, NOW) + assembler.expire(math.inf)).span_facts()
         == convert(real_log(3).read_text()).span_facts()
     )

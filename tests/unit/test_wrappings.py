@@ -4,15 +4,15 @@ import csv
 import gzip
 import io
 import json
+import math
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from otelk8s.files.decoding import Unreadable
-from otelk8s.klog.assembler import Assembler, ReadOptions
 from tests.support import logs
-from tests.support.reading import NOW, convert, encode, read, run_of
+from tests.support.reading import NOW, assembler_of, convert, encode, read, run_of
 
 LINES = [logs.BEFORE, *logs.UPDATE, logs.AFTER, "goroutine 7 [running]:", "\tmain.go:3 +0x1"]
 STAMPED = list(logs.with_stamps(LINES))
@@ -195,10 +195,10 @@ def test_a_wrapping_in_a_file(form):
 @pytest.mark.parametrize("form", LINE_FORMS)
 def test_a_wrapping_inside_shipped_records(form, size):
     lines, resource = LINE_FORMS[form]
-    assembler = Assembler(ReadOptions())
+    assembler = assembler_of()
     runs = [run_of([(0, line) for line in lines[at : at + size]]) for at in range(0, len(lines), size)]
     records = [record for run in runs for record in assembler.feed(run, 0, NOW)]
-    assert_same(encode(records + assembler.close()), resource)
+    assert_same(encode(records + assembler.expire(math.inf)), resource)
 
 
 @pytest.mark.parametrize("form", FILE_FORMS)

@@ -1,0 +1,85 @@
+"""A short cut past the line reader, for records and blocks that lie whole in one stretch of lines.
+
+It only decides where they begin and end, and a property test holds its output equal to the line reader's.
+"""
+
+import re
+
+from otelk8s.klog.fragments import may_be_shuffled
+from otelk8s.klog.grammar import END
+from otelk8s.klog.lines import Stretch, Tally
+from otelk8s.klog.options import ReadOptions
+from otelk8s.klog.reader import LineReader
+from otelk8s.klog.records import Framed, RecordMaker
+from otelk8s.klog.state import Draft, SourceState
+
+
+class Framer:
+    """Hands what is whole straight to the record maker, and every other line to the line reader."""
+
+    def __init__(self, options: ReadOptions, maker: RecordMaker, reader: LineReader, tally: Tally) -> None:
+        self._ordered = options.ordered
+        self._limits = options.limits
+        self._maker = maker
+        self._reader = reader
+        self._tally = tally
+
+    def read(self, state: SourceState, stretch: Stretch, now: float) -> None:
+        openings = stretch.openings
+        longest = self._limits.line_length
+        # A line is whole if it has a mark and so has the next, which therefore does not continue it.
+        marked = [opening.end() > 0 and opening.endpos <= longest for opening in openings] + [False]
+        index = 0
+        while index < len(openings):
+            stop = index
+            if marked[index] and marked[index + 1]:
+                self._reader.finish(state)
+                self._tally.marked += 1
+                while not openings[stop]["number"] and marked[stop + 1]:
+                    stop += 1
+                if stop > index:
+                    self._maker.add_one_line_logs(state, stretch, index, stop)
+                else:
+                    stop = self._take_block(state, stretch, marked, index, now)
+            if stop == index:
+                line = stretch.line(index)
+                line.run = state.run
+                self._reader.take(state, line, now)
+                stop += 1
+            index = stop
+
+    def _take_block(self, state: SourceState, stretch: Stretch, marked: list[bool], start: int, now: float) -> int:
+        """Take the block that starts here, if all its lines follow in order. Returns where to read on."""
+        number = int(stretch.openings[start]["number"])
+        pieces = [] if number in state.fragments else self._whole_pieces(stretch.openings, marked, start)
+        stop = start + len(pieces)
+        if not pieces or not self._is_in_order(stretch, start, stop):
+            return start
+        texts = [opening.string for opening in stretch.openings[start:stop]]
+        lines = Framed(stretch.line(start), texts, stretch.origins[start:stop])
+        self._maker.add_block(state, number, lines, pieces, state.clock.last)
+        if not marked[stop]:
+            state.current = Draft("closed", [], stamp=stretch.line(stop - 1).stamp, since=now)
+        return stop
+
+    def _whole_pieces(self, openings: list[re.Match[str]], marked: list[bool], start: int) -> list[str]:
+        """The texts after `Trace[N]: ` from a head to its END, where no other line comes between. Otherwise none."""
+        number = openings[start]["number"]
+        pieces: list[str] = []
+        for index in range(start, start + self._limits.record_lines - 1):
+            if not marked[index] or openings[index]["number"] != number:
+                break
+            piece = openings[index].string[openings[index].end() :]
+            if piece.startswith('"') != (index == start):  # only a head starts with a quote
+                break
+            pieces.append(piece)
+            if END.match(piece):
+                return pieces
+        return []
+
+    def _is_in_order(self, stretch: Stretch, start: int, stop: int) -> bool:
+        """Bare lines are as the process wrote them. An export may have shuffled its lines, which their stamps show."""
+        if stretch.is_bare(stop - 1):
+            return True
+        stamps = [stretch.line(index).stamp for index in range(start, stop)]
+        return stamps == sorted(stamps) and not (self._ordered and may_be_shuffled(stamps[-1]))

@@ -1,0 +1,17 @@
+"""How to read."""
+
+import msgspec
+
+from otelk8s.klog.clock import Calendar
+from otelk8s.model.limits import Limits
+
+
+class ReadOptions(msgspec.Struct, frozen=True):
+    """What the pipeline tells the assembler."""
+
+    calendar: Calendar = msgspec.field(default_factory=Calendar)
+    limits: Limits = msgspec.field(default_factory=Limits)
+    hold_seconds: float = 90  # how long an unfinished block waits for its other lines
+    ordered: bool = False  # each run of a source follows the one before, as in a file
+    skip_info: bool = False  # klog's INFO records may be counted and not made, but for blocks and `wanted_info`
+    wanted_info: tuple[str, ...] = ("Version: ", "Starting ", "FLAG: --v=")  # how their messages start

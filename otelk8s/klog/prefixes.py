@@ -1,0 +1,57 @@
+"""Prefixes that no wrapping explains, such as a CI job's or grep's, and the starts of other programs' lines."""
+
+import re
+from functools import lru_cache
+
+from otelk8s.klog.grammar import find_mark
+from otelk8s.model.timestamps import ISO_TIME, parse_instant
+
+LEVEL = r"(?:DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|CRITICAL|DEFAULT)"
+# Mar 14 09:26:50
+SYSLOG_TIME = r"[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d"
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_ISO_TIME = re.compile(ISO_TIME, re.ASCII)
+_DIGITS = re.compile(r" *\d+")
+_FOREIGN_STARTS = (
+    ISO_TIME,
+    f"{SYSLOG_TIME} ",
+    r"\d{4}/\d\d/\d\d \d\d:",  # 2025/03/14 09:26:50 http: TLS handshake error
+    rf"{LEVEL}[:\s]|\[[A-Z]{{2,8}}\]",  # [INFO] plugin/ready: waiting
+    r"[A-Z]{4}\[\d{4}",  # WARN[0012] from logrus
+    r"[IWEF]\d{4} \d\d:",  # a klog header that was cut
+    r"==> .* <==|-- [A-Z].* --$",  # the headings of tail and journalctl
+    r"(?:\S+@\S+)?[$#] \w",  # me@host:~$ kubectl logs
+)
+FOREIGN_START = re.compile("|".join(_FOREIGN_STARTS), re.ASCII)
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
+def unknown_prefix(text: str) -> str:
+    """Whatever stands before a klog header or a block's number."""
+    mark = find_mark(text)
+    return text[: mark.start()] if mark else ""
+
+
+def instant_in(prefix: str, *, assume_utc: bool = False) -> int:
+    found = _ISO_TIME.search(prefix)
+    return parse_instant(found.group(), assume_utc=assume_utc) if found else 0
+
+
+@lru_cache(64)
+def _shape(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern)
+
+
+def length_of_same_prefix(text: str, prefix: str) -> int:
+    """How much of a line repeats an earlier line's prefix, give or take its numbers and grep's `:` and `-`."""
+    if text.startswith(prefix):
+        return len(prefix)
+    if text == prefix.rstrip():
+        return len(text)
+    literal = (re.escape(part).replace(r"\-", ":").replace(":", "[:-]") for part in _DIGITS.split(prefix))
+    match = _shape(r" *\d+".join(literal)).match(text)
+    return match.end() if match else 0
