@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from otelk8s.model.durations import parse_go_duration
 from otelk8s.model.http import HTTP_METHODS, http_method
-from otelk8s.model.timestamps import MILLISECOND
+from otelk8s.model.timestamps import MILLISECOND, parse_go_duration
 
 AUDIT_ID = "audit-id"
 

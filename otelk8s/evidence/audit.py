@@ -12,9 +12,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from otelk8s.model.api_paths import ApiPath, is_stream, read_api_path
-from otelk8s.model.durations import parse_go_duration
 from otelk8s.model.facts import LATENCY_ANNOTATION, RequestFact, is_failure
-from otelk8s.model.timestamps import MICROSECOND
+from otelk8s.model.timestamps import MICROSECOND, parse_go_duration
 
 _UNAUTHORIZED = 401
 _LONGEST_ERROR = 500

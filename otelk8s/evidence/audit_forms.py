@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from otelk8s.evidence.audit import AuditEvent, Moment, ObjectRef, Status, User, read_native_event
 from otelk8s.model.api_paths import read_api_path
-from otelk8s.model.durations import parse_go_duration
 from otelk8s.model.facts import LATENCY_ANNOTATION
-from otelk8s.model.timestamps import LAST_INSTANT, MICROSECOND, instant_of, to_datetime
+from otelk8s.model.timestamps import LAST_INSTANT, MICROSECOND, instant_of, parse_go_duration, to_datetime
 
 _FIRST, _LAST = to_datetime(0), to_datetime(LAST_INSTANT)  # the times that OTLP can carry
 

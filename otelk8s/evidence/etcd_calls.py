@@ -12,9 +12,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from otelk8s.evidence.storage_keys import StorageKeys
-from otelk8s.model.durations import parse_go_duration
 from otelk8s.model.facts import EtcdCall
-from otelk8s.model.timestamps import LAST_INSTANT, parse_instant
+from otelk8s.model.timestamps import LAST_INSTANT, parse_go_duration, parse_instant
 
 # compare:<target:MOD key:"/registry/pods/shop/web" mod_revision:0 > success:<request_put:<key:...
 _KEY = re.compile(r'\bkey:"(?P<key>[^"]{1,1024}+)"(?P<is_new> mod_revision:0\b)?')

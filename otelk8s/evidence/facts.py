@@ -5,9 +5,9 @@ from otelk8s.evidence.etcd_calls import etcd_call
 from otelk8s.evidence.http import HTTP_MESSAGE, TIMEOUT_MESSAGES, http_request, http_status, timeout
 from otelk8s.evidence.storage_keys import StorageKeys
 from otelk8s.model.api_paths import is_health_probe
-from otelk8s.model.durations import parse_go_duration
 from otelk8s.model.facts import Fact, RequestFact, is_failure
 from otelk8s.model.records import Record
+from otelk8s.model.timestamps import parse_go_duration
 
 
 class FactReader:

@@ -9,9 +9,9 @@ https://github.com/kubernetes/apiserver/blob/master/pkg/server/httplog/httplog.g
 import re
 
 from otelk8s.model.api_paths import is_stream, read_api_path
-from otelk8s.model.durations import parse_go_duration
 from otelk8s.model.facts import RequestFact, Timeout
 from otelk8s.model.records import Record
+from otelk8s.model.timestamps import parse_go_duration
 
 HTTP_MESSAGE = "HTTP"
 TIMEOUT_MESSAGES = ("Timeout or abort while handling", "timeout or abort while handling")

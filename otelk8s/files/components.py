@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.grammar import MARK
 
 APISERVER = "kube-apiserver"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from otelk8s.klog.clock import first_block_date
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.grammar import MARK
 from otelk8s.model.records import PrintedDate
 from otelk8s.model.timestamps import DAY, midnight, to_datetime
 

@@ -18,7 +18,7 @@ from otelk8s.files.forms import read_lines, until_failure
 from otelk8s.files.lines import WINDOW, Batches
 from otelk8s.files.sections import split_sections
 from otelk8s.klog.clock import first_block_date
-from otelk8s.klog.syntax import MARK
+from otelk8s.klog.grammar import MARK
 from otelk8s.model.records import PrintedDate, Run
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import parse_instant

@@ -2,7 +2,10 @@
 
 import msgspec
 
+from otelk8s.evidence import WANTED_INFO
+from otelk8s.evidence.http import HTTP_MESSAGE
 from otelk8s.klog.clock import Calendar
+from otelk8s.klog.options import ReadOptions
 from otelk8s.model.settings import Settings
 from otelk8s.model.timestamps import MILLISECOND
 from otelk8s.otel.ids import audit_trace_id
@@ -23,6 +26,16 @@ class PipelineOptions(msgspec.Struct, frozen=True):
     def salt(self) -> str:
         """A log whose times are shifted gets new ids, so that a backend does not merge it with an earlier replay."""
         return "" if self.time_shift_ms is None else f"|{self.time_shift_ms}"
+
+    def for_reading(self) -> ReadOptions:
+        return ReadOptions(
+            calendar=self.calendar,
+            limits=self.settings.limits,
+            hold_seconds=self.settings.hold_seconds,
+            ordered=self.from_files,
+            skip_info=self.skip_info,
+            wanted_info=(*WANTED_INFO, HTTP_MESSAGE) if self.settings.join.enabled else WANTED_INFO,
+        )
 
     def trace_id_of(self, audit_id: str) -> bytes:
         """Nothing where the audit id cannot, or may not, be the trace id."""

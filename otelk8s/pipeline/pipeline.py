@@ -12,7 +12,7 @@ from operator import attrgetter
 from otelk8s.enrich.filters import is_among
 from otelk8s.enrich.resources import Enricher
 from otelk8s.join.replay import Sorter
-from otelk8s.klog.assembler import Assembler, ReadOptions
+from otelk8s.klog.assembler import Assembler
 from otelk8s.model.batches import Batch
 from otelk8s.model.facts import AUDIT_EVENT
 from otelk8s.model.output import Output
@@ -25,6 +25,7 @@ from otelk8s.pipeline.encoding import Encoder
 from otelk8s.pipeline.options import PipelineOptions
 from otelk8s.pipeline.records import RecordStages
 from otelk8s.pipeline.tracing import Tracing
+from otelk8s.wrappings.unwrap import Unwrapper
 
 _IDLE_SECONDS = 0.25
 
@@ -37,11 +38,9 @@ class Pipeline:
 
     def __init__(self, options: PipelineOptions, enricher: Enricher, sorter: Sorter | None = None) -> None:
         self._options = options
-        self._settings = settings = options.settings
+        self._settings = options.settings
         self._enricher = enricher
-        self._assembler = Assembler(
-            ReadOptions(options.calendar, settings.limits, settings.hold_seconds, options.from_files, options.skip_info)
-        )
+        self._assembler = Assembler(options.for_reading(), Unwrapper)
         self._tracing = Tracing(options, sorter)
         self._joiner = self._tracing.joiner
         self._stages = RecordStages(options, b"" if options.from_files else self._joiner.secret)
@@ -64,7 +63,7 @@ class Pipeline:
             else:
                 records += self._read(run, wall, output)
         if expire:
-            records += self._assembler.expire(now) + self._assembler.shed()
+            records += self._assembler.expire(now)
         return self._finish(records, output, expire=expire)
 
     def feed_file(self, run: Run, wall: int) -> Output:
@@ -73,9 +72,8 @@ class Pipeline:
         self._now += _IDLE_SECONDS if self._is_idle else 1
         output = Output()
         records = self._read(run, wall, output) + self._assembler.expire(self._now)
-        self._assembler.changes()
         _give_untimed_a_neighbours_time(records)
-        return self._finish(records + self._assembler.shed(), output, expire=True)
+        return self._finish(records, output, expire=True)
 
     def feed_unparsed(self, runs: Sequence[Run]) -> Output:
         """Each line as a redacted plain log, for input that nothing else could take."""
@@ -136,7 +134,7 @@ class Pipeline:
 
     def close(self) -> Iterator[Output]:
         """All that is still held, at the end of the files."""
-        yield self.finish(self._assembler.close())
+        yield self.finish(self._assembler.expire(math.inf))
         yield from self.flush()
 
     def spans(self, output: Output) -> list[Span]:
@@ -154,7 +152,7 @@ class Pipeline:
     def expire(self, now: float) -> Output:
         if now < math.inf:
             return self.feed([], now, 0, expire=True)
-        output = self.finish(self._assembler.close())
+        output = self.finish(self._assembler.expire(math.inf))
         self._tracing.release(output, now)
         return output
 
@@ -173,7 +171,7 @@ class Pipeline:
 
     @property
     def held_lines(self) -> int:
-        return len(self._assembler.held_origins())
+        return sum(1 for _ in self._assembler.held_origins())
 
     @property
     def join_waiting(self) -> int:

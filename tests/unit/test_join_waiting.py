@@ -44,7 +44,7 @@ class Gateway:
         return encoded(self.pipeline, self._outputs)
 
 
-@pytest.mark.parametrize("order", permutations(PARTS), ids="-".join)
+@pytest.mark.parametrize("order", list(permutations(PARTS)), ids="-".join)
 def test_parts_in_any_order_with_restarts_between_make_the_trace_that_files_make(order):
     gateway = Gateway()
     gateway.send(QUICK)
