@@ -12,7 +12,8 @@ from pathlib import Path
 
 from otelk8s.model.limits import Limits
 from otelk8s.receivers.forward_entries import read_chunk
-from otelk8s.receivers.forward_frames import Framer, read_message
+from otelk8s.receivers.forward_frames import Framer
+from otelk8s.receivers.forward_modes import read_message
 from tests.bench import load, print_heading, print_row, sized
 from tests.support import ROOT
 from tests.support.reading import pipeline_of
