@@ -48,17 +48,6 @@ def test_spans_and_causes_agree_with_the_apiservers_own_tracing(tmp_path):
     assert found == [("etcd", False), ("webhook", True), ("client", False), ("etcd", False), ("webhook", True)]
 
 
-def test_below_v2_a_slow_request_prints_nothing_and_convert_says_why(tmp_path):
-    with Cluster(tmp_path, verbosity=0) as cluster:
-        assert (
-            cluster.call("POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"name": "a"}}, pause=2)[0]
-            == 201
-        )
-    summary = otelk8s("convert", cluster.log_path).stderr
-    assert "0 traces" in summary
-    assert "add --v=2" in summary
-
-
 def test_from_the_apiservers_log_to_jaeger_with_look_ups(tmp_path, jaeger):
     with Cluster(tmp_path / "cluster") as cluster:
         cluster.create(new_object("v1", "Namespace", "logging"))

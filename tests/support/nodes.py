@@ -1,7 +1,12 @@
 """A node's log directory, as the kubelet lays it out."""
 
+import contextlib
+import os
+import time
+
 from tests.support import logs
 from tests.support.reading import convert
+from tests.support.scenario import repeating
 
 POD = "kube-apiserver-node-1"
 
@@ -19,6 +24,20 @@ def container_log(root, pod=POD, namespace="kube-system", container="kube-apiser
 def append(path, stamped):
     with path.open("a") as file:
         file.write(logs.cri(stamped))
+
+
+@contextlib.contextmanager
+def container_runtime(output_path, path):
+    """Follows a running program's output, and writes each line to its container's log with the present time."""
+    with output_path.open("rb") as output:
+
+        def copy_whole_lines(_):
+            whole, newline, unfinished = output.read().rpartition(b"\n")
+            output.seek(-len(unfinished), os.SEEK_CUR)
+            append(path, ((time.time_ns(), line) for line in (whole + newline).decode().splitlines()))
+
+        with repeating([copy_whole_lines], pause=0.05):
+            yield
 
 
 def assert_delivered(backend, stamped, seconds=90):
