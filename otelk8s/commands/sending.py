@@ -49,7 +49,8 @@ class Sender:
     def send(self, batches: Sequence[Batch]) -> None:
         """Returns once the backend has all of them."""
         if batches:
-            self._outbox.commit(batches, sum(batch.items for batch in batches if batch.signal == "logs"), {}, ())
+            records = sum(batch.items for batch in batches if batch.signal == "logs")
+            self._runner.run(self._outbox.commit(batches, records, {}, ()))
             self._runner.run(self._drain())
 
     async def _drain(self) -> None:

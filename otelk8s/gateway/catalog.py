@@ -16,11 +16,16 @@ _LANE = ("exporter", "signal")
 
 METRICS = {
     "records.received": Metric("counter", ("receiver",), "Records that were acknowledged"),
-    "records.ignored": Metric("counter", ("reason",), "Received records that were excluded, looped or resent"),
+    "records.ignored": Metric("counter", ("reason",), "Received records that were excluded, looped, resent or failed"),
     "records": Metric("counter", ("severity",), "Log records made"),
     "lines": Metric("counter", ("outcome",), "Lines split out of a record, joined to another, or repeated"),
     "lines.held": Metric("gauge", (), "Lines that wait for the rest of their record or block"),
     "blocks": Metric("counter", ("state",), "Trace blocks: complete, incomplete, unparsed or late_piece"),
+    "logs.filtered": Metric("counter", ("reason",), "Log records that a filter left out"),
+    "join.waiting": Metric("gauge", (), "Parts of requests that wait for their other parts"),
+    "join.waiting.size": Metric("gauge", (), "Bytes of those parts", "By"),
+    "join.outcomes": Metric("counter", ("outcome",), "What became of the parts of requests"),
+    "errors.contained": Metric("counter", ("stage",), "Internal errors that cost a record or chunk its parsing"),
     "refused": Metric(
         "counter", ("receiver", "reason"), "Messages that were not taken; busy means they may be sent again"
     ),
@@ -36,13 +41,20 @@ METRICS = {
     "queue.limit": Metric("gauge", (), "queue.max_bytes", "By"),
     "queue.age": Metric("gauge", _LANE, "How long the next batch has waited", "s"),
     "dead_letters.size": Metric("gauge", (), "Bytes of refused data that otelk8s resend can send", "By"),
-    "store.troubles": Metric("counter", ("kind",), "The store was damaged or newer, or a write_failed"),
+    "store.troubles": Metric(
+        "counter", ("kind",), "The store's troubles: damaged, emptied, newer, set_aside or write_failed"
+    ),
     "source.last_record.timestamp": Metric("gauge", ("source",), "When a source last sent a record", "s"),
     "source.last_block.timestamp": Metric("gauge", ("source",), "When it last sent a block; 0 for never", "s"),
     "webhook.failures": Metric("counter", ("cluster", "webhook"), "Admission webhook calls that failed"),
+    "failures": Metric("counter", ("cluster", "cause", "failure"), "Records that show a known failure"),
     "slow_request.duration": Metric(
-        "histogram", ("cluster", "verb", "resource", "cause"), "Requests that printed a block, with exemplars", "s"
+        "histogram", ("cluster", "verb", "resource", "cause"), "Slow requests, with exemplars", "s"
     ),
+    "problems": Metric("gauge", ("data",), "Problems that the status page shows, by whether data is kept or lost"),
+    "certificate.expiry.timestamp": Metric("gauge", ("use",), "When a certificate in use expires", "s"),
+    "config.reloads": Metric("counter", ("outcome",), "Reloads of the config on SIGHUP: done or failed"),
+    "build.info": Metric("gauge", ("version",), "Always 1"),
 }
 
 

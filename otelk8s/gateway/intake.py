@@ -1,38 +1,52 @@
-"""Between the receivers and the store: one commit for all that is waiting, and backpressure when there is no room."""
+"""Between the receivers and the store: one commit for all that is waiting, and backpressure when there is no room.
+
+The intake works in turns. Each turn commits the chunks that are waiting and the held data that is due. A commit costs
+far more than a small chunk does, so the chunks of shippers that flush on a timer wait for the next regular turn and
+share it. A sender that has more to send as soon as it is acknowledged gets a turn at once.
+"""
 
 import asyncio
 import contextlib
+import math
 import time
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from cachetools import LRUCache
+
+from otelk8s.gateway.counting import count_received
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
+from otelk8s.gateway.slices import SLICE_WORK, slices_of, work_of
 from otelk8s.model.limits import MIB, Busy
 from otelk8s.model.records import Chunk
 from otelk8s.model.settings import Queue
 from otelk8s.model.telemetry import Telemetry
 
-_TICK_SECONDS = 0.1
+_TURN_SECONDS = 0.18  # a block that came in pieces must wait 0.5 s and a few turns, and still go out within 1 s
+_PAUSE_SECONDS = 0.25  # a connection that was silent this long after its last ack is not held up by acks
+_MOST_WORK_THAT_WAITS = 1000
+_CONNECTIONS_REMEMBERED = 10_000
 _RETRY_SECONDS = 0.25
 _NEARLY_DUE_SECONDS = 2.5  # held data that is due this soon goes out at shutdown
 _FREED_ON_A_FULL_DISK = 8 * MIB
-_MOST_LINES_AT_ONCE = 5000
-
-Submission = tuple[str, Sequence[Chunk], asyncio.Future[None]]
 
 
 def queue_limit(queue: Queue) -> int:
     return queue.max_bytes or (1024 if queue.kind == "disk" else 64) * MIB
 
 
-def count_received(telemetry: Telemetry, receiver: str, chunk: Chunk) -> int:
-    lines = sum(len(run.texts) for run in chunk.runs)
-    telemetry.counts["records.received", receiver] += lines + chunk.looped
-    if chunk.looped:
-        telemetry.looped(chunk.looped)
-    if chunk.sourceless:
-        telemetry.sourceless()
-    return lines
+@dataclass
+class _Submission:
+    """One message, or one slice of it, that waits for its turn."""
+
+    receiver: str
+    chunks: Sequence[Chunk]
+    work: int
+    is_rest: bool  # an earlier slice is stored, so pushing back now could make the sender repeat that
+    may_wait: bool
+    stored: asyncio.Future[None]
 
 
 class Intake:
@@ -44,129 +58,179 @@ class Intake:
         self._durable = queue.kind == "disk"
         self._processor = processor
         self._outbox = outbox
+        self._store = outbox.store
         self._telemetry = telemetry
-        self._waiting: list[Submission] = []
-        self._work = asyncio.Event()
-        self._accepting_seconds = self._ticked = 0.0
-        self._read_at = time.monotonic()
+        self._waiting: deque[_Submission] = deque()
+        self._turn_is_due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._in_turn = asyncio.Lock()
+        self._acked_at: LRUCache[str, float] = LRUCache(_CONNECTIONS_REMEMBERED)
+        self._arrived_at = self._expired_at = -math.inf
+        self._accepting_seconds = 0.0
+        self._clock_read_at = time.monotonic()
         self._pushing_back = self._closed = False
 
-    def _now(self) -> float:
-        """The clock for held data. It stands still while no input can come: when pushing back, or in a long commit."""
-        moment = time.monotonic()
-        if not self._pushing_back:
-            self._accepting_seconds += min(moment - self._read_at, 2 * _TICK_SECONDS)
-        self._read_at = moment
-        return self._accepting_seconds
+    async def submit(self, receiver: str, chunks: Sequence[Chunk], patience: float, connection: str = "") -> None:
+        """Returns once all of the chunks are stored. Raises Busy where there is no room for `patience` seconds."""
+        work = work_of(chunks)
+        if work <= SLICE_WORK:
+            await self._store_patiently(receiver, chunks, work, patience, may_wait=self._may_wait(connection, work))
+        else:
+            for number, part in enumerate(slices_of(chunks)):
+                await self._store_patiently(receiver, part, work_of(part), patience, is_rest=number > 0)
+        if connection:
+            self._acked_at[connection] = time.monotonic()
 
-    async def submit(self, receiver: str, chunks: Sequence[Chunk], patience: float) -> None:
+    def _may_wait(self, connection: str, work: int) -> bool:
+        """Whether a message's wait would cost its sender nothing, and others are likely to share its commit."""
+        now = time.monotonic()
+        has_company = now - self._arrived_at < _TURN_SECONDS
+        has_paused = now - self._acked_at.get(connection, now) > _PAUSE_SECONDS
+        self._arrived_at = now
+        return has_company and has_paused and work <= _MOST_WORK_THAT_WAITS
+
+    async def _store_patiently(
+        self,
+        receiver: str,
+        chunks: Sequence[Chunk],
+        work: int,
+        patience: float,
+        *,
+        may_wait: bool = False,
+        is_rest: bool = False,
+    ) -> None:
         deadline = time.monotonic() + patience
-        while True:
-            if self._closed:
-                raise Busy("otelk8s is shutting down")
-            stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-            self._waiting.append((receiver, chunks, stored))
-            self._work.set()
+        while not self._closed:
+            stored = asyncio.get_running_loop().create_future()
+            self._waiting.append(_Submission(receiver, chunks, work, is_rest, may_wait, stored))
+            if may_wait:
+                self._schedule_turn()
+            else:
+                self._turn_is_due.set()
             try:
-                return await stored
+                await stored
+                return
             except Busy:
                 if time.monotonic() >= deadline:
                     raise
             await self._outbox.progress(_RETRY_SECONDS)
+        raise Busy("otelk8s is shutting down")
+
+    def _schedule_turn(self) -> None:
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_TURN_SECONDS, self._turn_is_due.set)
 
     async def run(self) -> None:
         while True:
-            busy = self._processor.held.holds or self._pushing_back
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_TICK_SECONDS if busy else None):
-                    await self._work.wait()
-            self._work.clear()
-            self._store_waiting()
-            if self._tick_is_due():
-                self._tick()
-            if self._waiting:
-                self._work.set()
-                await asyncio.sleep(0)
+            if self._processor.pipeline.holds or self._pushing_back or self._store.commit_follows:
+                self._schedule_turn()
+            await self._turn_is_due.wait()
+            self._turn_is_due.clear()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            async with self._in_turn:
+                if not self._closed:
+                    await self._turn()
 
-    def _tick_is_due(self, *, early: bool = False) -> bool:
-        """A chunk's commit may take a tick's work early, which saves the tick a commit of its own."""
-        return time.monotonic() - self._ticked >= _TICK_SECONDS * (0.4 if early else 0.9)
-
-    def _tick(self) -> None:
-        self._ticked = time.monotonic()
+    async def _turn(self) -> None:
+        taken = self._next_submissions()
+        self._store.commit_follows = bool(self._waiting) or any(each.may_wait for each in taken)
         try:
-            self._make_room()
             if self._pushing_back:
-                self._outbox.store.check_room()
-            self._processor.expire(self._now())
+                await self._store.commit((), {}, ())  # deleting what was sent may make room
+            await self._commit(taken)
         except Busy as why:
-            self._set_trouble(why)
+            self._set_pushing_back(why)
+            for each in taken:
+                if not each.stored.done():
+                    each.stored.set_exception(Busy(str(why)))
         else:
-            self._set_trouble(None)
+            for each in taken:
+                if not each.stored.done():
+                    each.stored.set_result(None)
 
-    def _store_waiting(self) -> None:
-        taken: list[Submission] = []
-        lines = 0
-        while self._waiting and lines < _MOST_LINES_AT_ONCE:
-            if not (submission := self._waiting.pop(0))[2].done():
-                taken.append(submission)
-                lines += sum(len(run.texts) for chunk in submission[1] for run in chunk.runs)
-        if not taken:
+    def _next_submissions(self) -> list[_Submission]:
+        """Up to a slice's work. The rest of a stored message gets a turn of its own, where the queue has no limit."""
+        taken: list[_Submission] = []
+        work = 0
+        while self._waiting:
+            first = self._waiting[0]
+            if taken and (work + first.work > SLICE_WORK or first.is_rest or taken[0].is_rest):
+                self._turn_is_due.set()
+                break
+            self._waiting.popleft()
+            if not first.stored.done():  # else its sender has gone
+                taken.append(first)
+                work += first.work
+        return taken
+
+    async def _commit(self, taken: Sequence[_Submission]) -> None:
+        seen = await self._store.seen_chunks({chunk.id for each in taken for chunk in each.chunks if chunk.id})
+        fresh, resent_lines = [], 0
+        for chunk in (chunk for each in taken for chunk in each.chunks):
+            if chunk.id in seen:
+                resent_lines += sum(len(run.texts) for run in chunk.runs)
+            elif chunk.runs:
+                fresh.append(chunk)
+                seen.update([chunk.id] if chunk.id else ())
+        if fresh or not taken:
+            await self._make_room(for_rest=any(each.is_rest for each in taken))
+            if not taken and self._pushing_back:
+                await self._store.check_room()
+            await self._process(fresh)
+            self._set_pushing_back(None)
+        for each in taken:
+            for chunk in each.chunks:
+                count_received(self._telemetry, each.receiver, chunk)
+        if resent_lines:
+            self._telemetry.ignored("resent", resent_lines)
+
+    async def _make_room(self, *, for_rest: bool) -> None:
+        if self._store.size < self._limit:
             return
-        try:
-            self._store([(receiver, chunk) for receiver, chunks, _ in taken for chunk in chunks])
-        except Busy as why:
-            self._set_trouble(why)
-            for _, _, stored in taken:
-                stored.set_exception(Busy(str(why)))
-        else:
-            for _, _, stored in taken:
-                stored.set_result(None)
-
-    def _store(self, chunks: list[tuple[str, Chunk]]) -> None:
-        seen: set[str] = set()
-        is_new = []
-        for _, chunk in chunks:
-            is_new.append(not (chunk.id and (chunk.id in seen or self._outbox.store.has_seen(chunk.id))))
-            seen.add(chunk.id)
-        if fresh := [chunk for (_, chunk), new in zip(chunks, is_new, strict=True) if new and chunk.runs]:
-            self._make_room()
-            try:
-                self._processor.take(fresh, self._now(), expires=(expires := self._tick_is_due(early=True)))
-                self._ticked = time.monotonic() if expires else self._ticked
-            except Busy:
-                if not self._drops:
-                    raise
-                self._outbox.store.drop_oldest(_FREED_ON_A_FULL_DISK)
-                self._processor.take(fresh, self._now())
-            self._set_trouble(None)
-        for (receiver, chunk), new in zip(chunks, is_new, strict=True):
-            lines = count_received(self._telemetry, receiver, chunk)
-            if not new:
-                self._telemetry.ignored("resent", lines)
-
-    def _make_room(self) -> None:
-        store = self._outbox.store
-        if store.size >= self._limit and self._drops:
-            store.drop_oldest(store.size - self._limit + 1)
-        elif store.size >= self._limit:
+        if self._drops:
+            await self._store.drop_oldest(self._store.size - self._limit + 1)
+        elif not for_rest:
             raise Busy(f"the queue is full (queue.max_bytes, {self._limit})")
 
-    def _set_trouble(self, why: Busy | None) -> None:
+    async def _process(self, chunks: Sequence[Chunk]) -> None:
+        now, expire_at = self._now(), None
+        if not chunks or time.monotonic() - self._expired_at > _TURN_SECONDS / 2:
+            self._expired_at, expire_at = time.monotonic(), now
+        try:
+            await self._processor.process(chunks, now, expire_at)
+        except Busy:
+            if not (self._drops and chunks):
+                raise
+            await self._store.drop_oldest(_FREED_ON_A_FULL_DISK)
+            await self._processor.process(chunks, now, expire_at)
+
+    def _now(self) -> float:
+        """The clock for held data. It stands still while no input can come: when pushing back, or in a long turn."""
+        moment = time.monotonic()
+        if not self._pushing_back:
+            self._accepting_seconds += min(moment - self._clock_read_at, 1.25 * _TURN_SECONDS)
+        self._clock_read_at = moment
+        return self._accepting_seconds
+
+    def _set_pushing_back(self, why: Busy | None) -> None:
         self._now()
         self._pushing_back = why is not None
         if why:
-            self._telemetry.problems["input"] = f"senders are being pushed back: {why}"
+            self._telemetry.set_problem("input", f"senders are being pushed back: {why}")
         else:
-            self._telemetry.problems.pop("input", None)
+            self._telemetry.clear_problem("input")
 
-    def close(self) -> None:
-        """On disk a part of a block stays for the next start, so that the block is not split."""
+    async def close(self) -> None:
+        """Take one last turn. On disk, a part of a block stays for the next start, so that the block is not split."""
         self._closed = True
-        self._store_waiting()
-        with contextlib.suppress(Busy):
-            if self._durable:
-                now = self._now()
-                self._processor.expire(now + _NEARLY_DUE_SECONDS, clock=now)
-            else:
-                self._processor.close()
+        async with self._in_turn:
+            if self._waiting:
+                await self._turn()
+            for each in self._waiting:
+                if not each.stored.done():
+                    each.stored.set_exception(Busy("otelk8s is shutting down"))
+            self._store.commit_follows = False
+            now = self._now()
+            with contextlib.suppress(Busy):
+                await self._processor.process([], now, now + _NEARLY_DUE_SECONDS if self._durable else math.inf)

@@ -1,16 +1,17 @@
 """With Kafka the broker is the queue: an offset is committed only once all before it has been exported."""
 
+import asyncio
 import time
+from collections.abc import Callable
 
-from otelk8s.enrich.resources import Enricher
-from otelk8s.gateway.activity import RecentActivity
-from otelk8s.gateway.intake import count_received
+from otelk8s.gateway.counting import count_received
 from otelk8s.gateway.offsets import SafeOffset
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
+from otelk8s.gateway.slices import slices_of
 from otelk8s.model.limits import MIB
 from otelk8s.model.receivers import KafkaReceiver
-from otelk8s.model.settings import Settings
+from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.kafka import GroupMember, Partition
 from otelk8s.receivers.kafka_messages import Message, read_messages
 
@@ -24,13 +25,18 @@ class KafkaLane:
     """Each partition has its own pipeline, so that what it holds can be discarded when it is revoked."""
 
     def __init__(
-        self, settings: Settings, kafka: KafkaReceiver, enricher: Enricher, outbox: Outbox, activity: RecentActivity
+        self,
+        kafka: KafkaReceiver,
+        line_keys: tuple[str, ...],
+        outbox: Outbox,
+        new_processor: Callable[[], Processor],
+        telemetry: Telemetry,
     ) -> None:
         self.outbox = outbox
-        self._settings = settings
-        self._enricher = enricher
-        self._activity = activity
-        self._member = GroupMember(kafka, activity.telemetry)
+        self._line_keys = line_keys
+        self._new_processor = new_processor
+        self._telemetry = telemetry
+        self._member = GroupMember(kafka, telemetry)
         self._partitions: dict[Partition, tuple[Processor, SafeOffset]] = {}
         self._committed: dict[Partition, int] = {}
         self._now = 0.0
@@ -54,9 +60,9 @@ class KafkaLane:
                 self._partitions.pop(partition, None)
                 self._committed.pop(partition, None)
             for partition, each in messages.items():
-                self._take(partition, each)
+                await self._take(partition, each)
             if not paused:
-                self._expire(min(time.monotonic() - began, _LONGEST_TICK))
+                await self._expire(min(time.monotonic() - began, _LONGEST_TICK))
 
     async def _drained(self) -> bool:
         deadline = time.monotonic() + _PATIENCE
@@ -64,25 +70,29 @@ class KafkaLane:
             await self.outbox.progress(_PATIENCE)
         return not self.outbox.waiting
 
-    def _take(self, partition: Partition, messages: list[Message]) -> None:
+    async def _take(self, partition: Partition, messages: list[Message]) -> None:
         if partition not in self._partitions:
-            processor = Processor(self._settings, self._enricher, self.outbox, self._activity, saves_state=False)
-            self._partitions[partition] = processor, SafeOffset()
+            self._partitions[partition] = self._new_processor(), SafeOffset()
         processor, offset = self._partitions[partition]
-        chunk = read_messages(messages, self._settings.receivers.line_keys)
-        offset.made(processor.take([chunk], self._now))
-        offset.next = messages[-1][0] + 1
-        count_received(self._activity.telemetry, "kafka", chunk)
+        chunk = read_messages(messages, self._line_keys)
+        for part in slices_of([chunk]):
+            offset.made(await processor.process(part, self._now))
+            await asyncio.sleep(0)
+        last_offset, *_ = messages[-1]
+        offset.next = last_offset + 1
+        count_received(self._telemetry, "kafka", chunk)
 
-    def _expire(self, elapsed: float) -> None:
+    async def _expire(self, elapsed: float) -> None:
         self._now += elapsed
         for processor, offset in self._partitions.values():
-            offset.made(processor.expire(self._now))
+            if processor.pipeline.holds:
+                offset.made(await processor.process([], self._now, self._now))
 
     async def _commit(self) -> None:
         safe = {
-            partition: offset.before(processor.held.held_origins())
+            partition: offset.before(processor.pipeline.held_origins())
             for partition, (processor, offset) in self._partitions.items()
+            if offset.next and processor.is_committed  # shutdown may have cut a commit short
         }
         moved = {partition: offset for partition, offset in safe.items() if offset != self._committed.get(partition)}
         if moved and await self._member.commit(moved):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from importlib.metadata import version
 from itertools import accumulate
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
@@ -11,7 +12,7 @@ from opentelemetry.sdk.metrics import Exemplar, MeterProvider
 from opentelemetry.sdk.metrics import export as sdk
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
@@ -24,6 +25,7 @@ from otelk8s.model.timestamps import SECOND
 
 Values = Mapping[tuple[str, ...], float]  # a metric's name, then its label values
 
+_VERSION = version("otelk8s")
 _HISTOGRAM = "slow_request.duration"
 
 
@@ -37,9 +39,10 @@ class Metrics:
         self._started = time.time_ns()
         self._registry = CollectorRegistry()
         self._registry.register(_SlowRequests(activity))
+        self._registry.register(ProcessCollector(registry=None))
         self._otlp = sdk.InMemoryMetricReader()
         prometheus = PrometheusMetricReader(scope_info_enabled=False, registry=self._registry)
-        self._resource = Resource.create({"service.name": "otelk8s"})
+        self._resource = Resource.create({"service.name": "otelk8s", "service.version": _VERSION})
         self._provider = MeterProvider([prometheus, self._otlp], self._resource, shutdown_on_exit=False)
         meter = self._provider.get_meter(SCOPE)
         makers: dict[str, Callable[..., object]] = {
@@ -51,7 +54,19 @@ class Metrics:
                 make(f"otelk8s.{name}", [partial(self._observe, name)], metric.unit, metric.description)
 
     def _read(self) -> None:
-        self._values = {**self._activity.telemetry.counts, **self._gauges()}
+        telemetry = self._activity.telemetry
+        kept = [problem.data_kept for problem in telemetry.current_problems().values()]
+        values: dict[tuple[str, ...], float] = {
+            **telemetry.counts,
+            **self._gauges(),
+            **{("certificate.expiry.timestamp", use): expiry for use, expiry in telemetry.certificates.items()},
+            ("problems", "kept"): kept.count(True),
+            ("problems", "lost"): kept.count(False),
+            ("build.info", _VERSION): 1,
+        }
+        for read in telemetry.gauges:
+            values.update(read())
+        self._values = values
 
     def _observe(self, name: str, _: CallbackOptions) -> Iterator[Observation]:
         labels = METRICS[name].labels

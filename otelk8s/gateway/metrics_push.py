@@ -12,34 +12,38 @@ from opentelemetry.sdk.metrics.export import MetricExporter, MetricExportResult,
 
 from otelk8s.exporters.targets import Targets, otlp_target
 from otelk8s.exporters.transport import request_headers
-from otelk8s.model.settings import Settings, Target
+from otelk8s.model.settings import Settings, Target, UsageError
 from otelk8s.model.telemetry import Telemetry
 
 
 async def push_metrics(
-    settings: Settings, targets: Targets, collect: Callable[[], MetricsData], telemetry: Telemetry
+    running: Callable[[], tuple[Settings, Targets]], collect: Callable[[], MetricsData], telemetry: Telemetry
 ) -> None:
     logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)  # its errors may quote a credential
-    name = settings.admin.metrics_exporter
-    data_target = next(iter(targets[name].values()))
-    configured = settings.exporters.get(name, data_target.exporter)
-    address = otlp_target(name, configured, "metrics", {} if configured.endpoint else os.environ) or data_target
-    target = replace(address, exporter=data_target.exporter)
 
     def send(exporter: MetricExporter, metrics: MetricsData) -> None:
         if exporter.export(metrics) is not MetricExportResult.SUCCESS:
-            telemetry.warn(("metrics",), f"exporter {name} did not take the metrics")
+            telemetry.warn(("metrics",), "admin.metrics_exporter: the backend did not take the metrics")
         exporter.shutdown()
 
     interval_ms = os.environ.get("OTEL_METRIC_EXPORT_INTERVAL", "")
     while True:
         await asyncio.sleep(int(interval_ms) / 1000 if interval_ms.isdigit() else 60)
         try:
-            exporter = _exporter_for(target)  # made anew, so that a changed token or certificate is read
-        except OSError as error:
-            telemetry.warn(("metrics",), f"exporter {name}: cannot read the credentials for the metrics: {error}")
+            exporter = _exporter_for(_target_of(*running()))  # made anew, so that changed credentials are read
+        except (OSError, UsageError) as error:
+            telemetry.warn(("metrics",), f"admin.metrics_exporter: {error}")
             continue
         threading.Thread(target=send, args=(exporter, collect()), daemon=True).start()  # SIGTERM does not wait for it
+
+
+def _target_of(settings: Settings, targets: Targets) -> Target:
+    """The address for metrics of the named exporter, with the credentials that it uses for spans and logs."""
+    name = settings.admin.metrics_exporter
+    data_target = next(iter(targets[name].values()))
+    configured = settings.exporters.get(name, data_target.exporter)
+    address = otlp_target(name, configured, "metrics", {} if configured.endpoint else os.environ) or data_target
+    return replace(address, exporter=data_target.exporter)
 
 
 def _exporter_for(target: Target) -> MetricExporter:

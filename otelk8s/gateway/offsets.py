@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from otelk8s.model.records import Origin, Record
+from otelk8s.model.output import Output
+from otelk8s.model.records import Origin
 
 
 def _offsets(origins: Iterable[Origin | None]) -> list[int]:
@@ -14,15 +15,17 @@ class SafeOffset:
 
     def __init__(self) -> None:
         self.next = 0  # after the last message read
-        self._spans: list[tuple[int, int]] = []  # the first and last offset of records made of several messages
+        self._spans: list[tuple[int, int]] = []  # the first and last offset of all that was made of several messages
 
-    def made(self, records: Iterable[Record]) -> None:
-        for record in records:
-            if (offsets := _offsets(record.joined)) and min(offsets) < max(offsets):
-                self._spans.append((min(offsets), max(offsets)))
+    def made(self, outputs: Iterable[Output]) -> None:
+        """Note the records and joined requests that went out, since reading again from inside one would split it."""
+        for output in outputs:
+            for origins in (*(record.joined for record in output.in_order), *output.joined_origins):
+                if (offsets := _offsets(origins)) and min(offsets) < max(offsets):
+                    self._spans.append((min(offsets), max(offsets)))
 
     def before(self, held: Iterable[Origin | None]) -> int:
-        """At or before every held line, and inside no record that has gone out."""
+        """At or before every held line, and inside no record or request that has gone out."""
         safe = min([self.next, *_offsets(held)])
         self._spans.sort(reverse=True)
         for first, last in self._spans:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from otelk8s.exporters.delivery import Delivery, SetAside
 from otelk8s.exporters.targets import Targets
@@ -18,14 +18,33 @@ class Outbox:
         self, store: Store, targets: Targets, set_aside: SetAside, telemetry: Telemetry, linger: float = 0
     ) -> None:
         self.store = store
+        self._set_aside = set_aside
+        self._telemetry = telemetry
+        self._linger = linger
+        self._progress = asyncio.Event()
+        store.on_removal = self._progress.set
+        self._start(targets)
+
+    def _start(self, targets: Targets) -> None:
         self.deliveries = [
-            Delivery(name, signals, store, set_aside, telemetry, linger) for name, signals in targets.items()
+            Delivery(name, signals, self.store, self._set_aside, self._telemetry, self._linger)
+            for name, signals in targets.items()
         ]
         self.lanes = [(delivery.name, signal) for delivery in self.deliveries for signal in delivery.signals]
         self.tasks = [asyncio.create_task(delivery.run()) for delivery in self.deliveries]
-        self._telemetry = telemetry
-        self._progress = asyncio.Event()
-        store.on_removal = self._progress.set
+
+    async def _stop(self) -> None:
+        await self.store.cancel_exports(self.tasks)
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        for delivery in self.deliveries:
+            await delivery.close()
+
+    async def retarget(self, targets: Targets) -> None:
+        """Go on with other exporters. A request that was on its way is sent again."""
+        await self._stop()
+        for lane in self.lanes:
+            self._telemetry.lane_closed(*lane)
+        self._start(targets)
 
     @property
     def wanted(self) -> set[str]:
@@ -38,8 +57,8 @@ class Outbox:
     def waiting(self) -> int:
         return sum(self.store.items[lane] for lane in self.lanes)
 
-    def commit(
-        self, batches: Sequence[Batch], records: int, states: Mapping[str, bytes | None], chunks: Iterable[str]
+    async def commit(
+        self, batches: Sequence[Batch], records: int, states: Mapping[str, bytes | None], chunks: Collection[str]
     ) -> None:
         """Queue each batch for every exporter of its signal. Raises Busy, and then nothing was stored."""
         skipping = [each.name for each in self.deliveries if each.skips_logs]
@@ -49,10 +68,10 @@ class Outbox:
             for name, signal in self.lanes
             if signal == batch.signal and not (signal == "logs" and name in skipping)
         ]
-        self.store.commit(rows, states, chunks)
+        await self.store.commit(rows, states, chunks)
         for name, batch in rows:
             self._telemetry.counts["queued", name, batch.signal] += batch.items
-        for name in skipping:
+        for name in skipping if records else ():
             self._telemetry.counts["queued", name, "logs"] += records
             self._telemetry.dropped(name, "logs", "skipped", records)
         for delivery in self.deliveries if rows else ():
@@ -75,9 +94,5 @@ class Outbox:
                     await self.progress(seconds)
 
     async def close(self) -> None:
-        for task in self.tasks:
-            task.cancel()
-        await asyncio.gather(*self.tasks, return_exceptions=True)
-        for delivery in self.deliveries:
-            await delivery.close()
+        await self._stop()
         self.store.close()

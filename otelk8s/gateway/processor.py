@@ -1,107 +1,186 @@
 """Chunks to committed batches. Nothing is counted or shown until it is stored."""
 
-import math
+import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 import msgspec
 
 from otelk8s import config
 from otelk8s.enrich.resources import Enricher
+from otelk8s.exporters.targets import Targets
 from otelk8s.gateway.activity import RecentActivity
+from otelk8s.gateway.counting import held_gauges, take_counts
+from otelk8s.gateway.held_trial import failing_keys
 from otelk8s.gateway.outbox import Outbox
-from otelk8s.model.limits import Busy
+from otelk8s.gateway.slices import lines_of
+from otelk8s.model.batches import Batch
 from otelk8s.model.output import Output
-from otelk8s.model.records import Chunk, Record
+from otelk8s.model.records import Chunk, Run
 from otelk8s.model.settings import Settings
-from otelk8s.model.stage import Stage
+from otelk8s.model.telemetry import Counts
 from otelk8s.pipeline import Pipeline
+from otelk8s.store.set_aside import set_aside_held
+
+NewPipeline = Callable[[], Pipeline]
+
+
+def pipeline_maker(settings: Settings, enricher: Enricher, targets: Targets) -> NewPipeline:
+    skip_info = all(signal == "traces" for signals in targets.values() for signal in signals)
+    options = config.pipeline_options(settings, from_files=False, skip_info=skip_info)
+    return lambda: Pipeline(options, enricher)
+
+
+class _Prepared(msgspec.Struct):
+    """The result of one call to the pipeline, ready to be committed."""
+
+    output: Output
+    batches: list[Batch] = []
+    changes: dict[str, bytes | None] = {}
+    counts: Counts = {}
+    limits_reached: list[str] = []
 
 
 class Processor:
-    """Runs one pipeline, and commits its output together with the changes to its held state."""
+    """Runs one pipeline, and commits its output together with the changes to its held state.
+
+    The committed state is the true one. After any failure the pipeline is thrown away and made again from that state,
+    so nothing is lost or sent twice. The pipeline keeps an error with the record that caused it. For one that
+    escapes, there is a last resort here: that chunk alone goes out as redacted plain logs.
+    """
 
     def __init__(
         self,
-        settings: Settings,
-        enricher: Enricher,
+        new_pipeline: NewPipeline,
         outbox: Outbox,
         activity: RecentActivity,
+        directory: Path | None,
         *,
         saves_state: bool = True,
     ) -> None:
-        skip_info = not {"logs", "forward"} & outbox.wanted
-        self._options = config.pipeline_options(settings, from_files=False, skip_info=skip_info)
-        self._enricher = enricher
+        self.new_pipeline = new_pipeline  # set it to take up new settings
+        self.pipeline = new_pipeline()
+        self.held = held_gauges(self.pipeline)  # as of the last commit, so that they agree with the queue's gauges
         self._outbox = outbox
         self._activity = activity
         self._telemetry = activity.telemetry
-        self._saves_state = saves_state
-        self._stale = False
-        self._pipeline = self._restored(0)
+        self._directory = directory  # for held state that is set aside
+        # Kafka gives held lines again after a restart, so its state is committed only to this.
+        self._state_in_memory: dict[str, bytes] | None = None if saves_state else {}
+        self._made_by: NewPipeline | None = None  # None while the pipeline may differ from the committed state
 
     @property
-    def held(self) -> Stage[Output]:
-        return self._pipeline
+    def is_committed(self) -> bool:
+        """Whether `pipeline` holds exactly the committed state."""
+        return self._made_by is not None
 
-    def _restored(self, now: float) -> Pipeline:
-        pipeline = Pipeline(self._options, self._enricher)
-        if self._saves_state and (unreadable := pipeline.restore(self._outbox.store.saved_states(), now)):
-            self._telemetry.store_trouble(
-                "damaged", f"the saved state of {unreadable} sources was damaged, and is left out"
-            )
-        return pipeline
+    async def restore(self, now: float) -> None:
+        """Make the pipeline again from the committed state, unless it is known to be the same."""
+        if self._made_by is not self.new_pipeline:
+            self._remake(await self._committed_state(), now)
+            self._made_by, self.held = self.new_pipeline, held_gauges(self.pipeline)
 
-    def take(self, chunks: Sequence[Chunk], now: float, *, expires: bool = False) -> list[Record]:
-        """Raises Busy, and then all is as it was. With `expires`, what is due goes into the same commit."""
-        self._catch_up(now)
-        runs = [run for chunk in chunks for run in chunk.runs]
-        ids = [chunk.id for chunk in chunks if chunk.id]
+    async def process(self, chunks: Sequence[Chunk], now: float, expire_at: float | None = None) -> list[Output]:
+        """Commit the chunks, and the held data that is due by `expire_at`. Raises Busy, and then all is as it was."""
+        await self.restore(now)
+        made_by, self._made_by = self._made_by, None
         try:
-            return self._commit(lambda: self._pipeline.feed(runs, now, time.time_ns(), expire=expires), ids)
-        except Busy:
-            raise
-        except Exception as error:  # the sender would send the same chunk for ever
-            self._telemetry.warn(("bug",), f"a chunk could not be parsed ({error!r}), so its lines go on as plain logs")
-            self._catch_up(now)
-            return self._commit(lambda: self._pipeline.feed_unparsed(runs), ids)
+            results = [self._read(_runs_of(chunks), now, expire_at)]
+        except Exception as error:
+            results = await self._contain(error, chunks, now)
+        changes = {key: item for result in results for key, item in result.changes.items()}
+        await self._outbox.commit(
+            [batch for result in results for batch in result.batches],
+            sum(len(records) for result in results for records in result.output.records.values()),
+            changes if self._state_in_memory is None else {},
+            [chunk.id for chunk in chunks if chunk.id],
+        )
+        if self._state_in_memory is not None:
+            _apply(changes, self._state_in_memory)
+        self._made_by, self.held = made_by, held_gauges(self.pipeline)
+        for result in results:
+            self._report(result)
+        return [result.output for result in results]
 
-    def expire(self, now: float, *, clock: float | None = None) -> list[Record]:
-        """Send on what is due by `now`."""
-        self._catch_up(now if clock is None else clock)
-        return self._commit(lambda: self._pipeline.expire(now), None)
+    def _read(self, runs: Sequence[Run], now: float, expire_at: float | None) -> _Prepared:
+        if runs:
+            return self._prepare(self.pipeline.feed(runs, now, time.time_ns(), expire=expire_at is not None))
+        return self._prepare(Output() if expire_at is None else self.pipeline.expire(expire_at))
 
-    def close(self) -> None:
-        self.expire(math.inf, clock=0)
+    def _prepare(self, output: Output) -> _Prepared:
+        batches = self.pipeline.encode(output, self._outbox.wanted, time.time_ns())
+        return _Prepared(output, batches, self.pipeline.changes(), *take_counts(output, self.pipeline))
 
-    def _catch_up(self, now: float) -> None:
-        """After a failure, the saved state is the true one."""
-        if self._stale:
-            self._pipeline, self._stale = self._restored(now), False
+    async def _contain(self, first_error: Exception, chunks: Sequence[Chunk], now: float) -> list[_Prepared]:
+        """Read each chunk alone, to find which raised the error. If none does, the held state did."""
+        state = await self._committed_state()
+        self._remake(state, now)
+        results = []
+        a_chunk_failed = False
+        for chunk in chunks:
+            try:
+                results.append(self._read(chunk.runs, now, None))
+                _apply(results[-1].changes, state)
+            except Exception as error:
+                a_chunk_failed = True
+                self._telemetry.contained("chunk", error)
+                self._remake(state, now)
+                results += self._as_plain_logs(chunk.runs)
+            await asyncio.sleep(0)
+        if not a_chunk_failed:
+            self._telemetry.contained("held", first_error)
+            results.append(await self._set_aside_failing(state, now))
+        return results
 
-    def _commit(self, read: Callable[[], Output], chunk_ids: list[str] | None) -> list[Record]:
-        self._stale = True
-        output = read()
-        if output.in_order or chunk_ids is not None:
-            batches = self._pipeline.encode(output, self._outbox.wanted, time.time_ns())
-            states = self._pipeline.changes()
-            records = sum(map(len, output.records.values()))
-            self._outbox.commit(batches, records, states if self._saves_state else {}, chunk_ids or ())
-            self._activity.saw(output)
-            if output.excluded:
-                self._telemetry.ignored("excluded", output.excluded)
-            self._count_tally()
-        self._stale = False
-        return output.in_order
+    def _as_plain_logs(self, runs: Sequence[Run]) -> Iterator[_Prepared]:
+        """A line that fails even so cannot be redacted or encoded. It is dropped and counted."""
+        try:
+            yield self._prepare(self.pipeline.feed_unparsed(runs))
+        except Exception:
+            lines = [lines_of(run, index, index + 1) for run in runs for index in range(len(run.texts))]
+            if len(lines) == 1:
+                yield _Prepared(Output(), counts={("records.ignored", "failed"): 1})
+                return
+            for line in lines:
+                yield from self._as_plain_logs([line])
 
-    def _count_tally(self) -> None:
-        counts, tally = self._telemetry.counts, self._pipeline.tally
-        counts["records", "info"] += tally.skipped
-        counts["blocks", "unparsed"] += tally.unparsed_blocks
-        counts["blocks", "late_piece"] += tally.late_pieces
-        for outcome in ("split", "joined", "repeated"):
-            counts["lines", outcome] += getattr(tally, outcome)
-        for limit in tally.past_limits:
+    async def _set_aside_failing(self, state: dict[str, bytes], now: float) -> _Prepared:
+        keys = await failing_keys(self.new_pipeline, state)
+        if items := {key: state.pop(key) for key in keys}:
+            await asyncio.to_thread(set_aside_held, items, self._directory, self._telemetry)
+            self._remake(state, now)
+        return _Prepared(Output(), changes=dict.fromkeys(keys))
+
+    async def _committed_state(self) -> dict[str, bytes]:
+        if self._state_in_memory is None:
+            return await self._outbox.store.saved_states()
+        return dict(self._state_in_memory)
+
+    def _remake(self, state: Mapping[str, bytes], now: float) -> None:
+        self.pipeline = self.new_pipeline()
+        if unreadable := self.pipeline.restore(state, now):
+            self._telemetry.store_trouble("damaged", f"{unreadable} items of held state were damaged, and are left out")
+
+    def _report(self, result: _Prepared) -> None:
+        self._telemetry.counts.update(result.counts)
+        for limit in result.limits_reached:
             self._telemetry.limit_reached(limit)
-        for name, zero in msgspec.structs.asdict(type(tally)()).items():
-            setattr(tally, name, zero)
+        for stage, error in result.output.contained:
+            self._telemetry.contained(stage, error)
+        try:
+            self._activity.saw(result.output)
+        except Exception as error:  # the data is stored, so only the status page and the metrics miss it
+            self._telemetry.contained("activity", error)
+
+
+def _runs_of(chunks: Sequence[Chunk]) -> list[Run]:
+    return [run for chunk in chunks for run in chunk.runs]
+
+
+def _apply(changes: Mapping[str, bytes | None], state: dict[str, bytes]) -> None:
+    for key, item in changes.items():
+        if item is None:
+            state.pop(key, None)
+        else:
+            state[key] = item

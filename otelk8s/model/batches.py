@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 Signal = Literal["traces", "logs", "forward"]
+Lane = tuple[str, str]  # an exporter's name and a signal: each pair has a queue of its own
 
 
 class Batch(msgspec.Struct, frozen=True, gc=False):
@@ -16,5 +17,8 @@ class Batch(msgspec.Struct, frozen=True, gc=False):
 
 
 class Queued(msgspec.Struct, frozen=True, gc=False):
+    """A batch in the store."""
+
     id: int
     batch: Batch
+    created: float = 0  # in seconds since the epoch

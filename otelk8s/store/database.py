@@ -23,7 +23,10 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-TABLES = ("batches", "sources", "chunks")
+# Format 1 began without this table, and a release that does not know it still opens the store.
+CREATE_HELD = "CREATE TABLE IF NOT EXISTS held (id INTEGER PRIMARY KEY, key TEXT UNIQUE, state BLOB)"
+_FIRST_TABLES = ("batches", "sources", "chunks")
+TABLES = (*_FIRST_TABLES, "held")
 _JOURNAL_RESERVE = 1024 * 1024
 
 
@@ -67,7 +70,7 @@ def store_path(directory: Path, telemetry: Telemetry) -> Path:
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
-    connection = sqlite3.connect(path or ":memory:", isolation_level=None)
+    connection = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
     try:
         # A kept rollback journal, not a WAL: new rows are written once, and a full disk can still delete.
         connection.executescript(
@@ -79,8 +82,10 @@ def connect(path: Path | None) -> sqlite3.Connection:
             connection.executescript(_SCHEMA)
         if connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("it fails its check")
-        for table in TABLES:
+        for table in _FIRST_TABLES:
             connection.execute(f"SELECT id FROM {table} LIMIT 1")
+        with contextlib.suppress(sqlite3.OperationalError):  # on a full disk the queue must still open, and drain
+            connection.execute(CREATE_HELD)
     except BaseException:
         connection.close()
         raise
@@ -89,7 +94,21 @@ def connect(path: Path | None) -> sqlite3.Connection:
     return connection
 
 
+def tables_of(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+def was_emptied(path: Path) -> bool:
+    """The journal is reserved only once a store exists, so one with no store beside it shows a loss."""
+    return _size_of(journal_of(path)) >= _JOURNAL_RESERVE and not _size_of(path)
+
+
+def _size_of(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
 def _reserve_journal(path: Path) -> None:
+    """A commit needs room in the journal. With that set aside, a full disk can still delete what has been sent."""
     with contextlib.suppress(OSError), journal_of(path).open("ab") as journal:
         journal.write(bytes(max(0, _JOURNAL_RESERVE - journal.tell())))
 

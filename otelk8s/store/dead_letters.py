@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ import msgspec
 
 from otelk8s.model.batches import Batch
 from otelk8s.model.timestamps import rfc3339
+from otelk8s.store.files import sync_directory, write_synced
 
 
 class DeadLetter(msgspec.Struct, frozen=True):
@@ -45,10 +45,7 @@ class DeadLetters:
             with self._locked("dead-letters.lock"):
                 if self.size + len(line) > self._max_bytes:
                     return False
-                with self.path.open("ab") as file:
-                    file.write(line)
-                    file.flush()
-                    os.fsync(file.fileno())
+                write_synced(self.path, line, "ab")
         except OSError:
             return False
         return True
@@ -71,11 +68,9 @@ class DeadLetters:
             self._claimed.unlink(missing_ok=True)
             return
         draft = self._claimed.with_suffix(".new")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.Encoder().encode_lines(letters))
-            file.flush()
-            os.fsync(file.fileno())
+        write_synced(draft, msgspec.json.Encoder().encode_lines(letters))
         draft.replace(self._claimed)
+        sync_directory(self._claimed.parent)
 
 
 def _read(path: Path) -> Iterator[DeadLetter]:

@@ -1,224 +1,257 @@
 """The queue. Output, held state and chunk ids are committed together, and only a commit can lead to an ack."""
 
+import asyncio
 import contextlib
-import shutil
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from zlib import crc32
+from typing import TypeVar
 
-from otelk8s.model.batches import Batch, Queued, Signal
+from otelk8s.model.batches import Batch, Lane, Queued, Signal
 from otelk8s.model.limits import MIB, Busy
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.store import database
-from otelk8s.store.salvage import salvage
+from otelk8s.store.tables import RowSize, Tables
 
-Lane = tuple[str, str]  # exporter and signal
+Result = TypeVar("Result")
 
 _ROW_OVERHEAD = 128
 _MOST_ROWS_TAKEN = 500
-_CHUNK_SECONDS = 3600
-_MOST_CHUNKS = 100_000
-_LARGEST_EMPTY_FILE = 64 * MIB
+_LARGEST_CACHED_LANE = 4 * MIB
+_DROP_ORDER = ("logs", "forward", "traces")
 
 
 class Store:
-    """Batches that wait for each exporter, held state and the ids of recent chunks. With no directory, in memory."""
+    """Batches that wait for each exporter, held state and the ids of recent chunks. With no directory, in memory.
+
+    One operation runs at a time, and its disk work runs on a thread, so a slow disk never stalls the event loop.
+    An operation that fails leaves the store as it was, and raises Busy.
+    """
 
     def __init__(self, directory: Path | None, telemetry: Telemetry) -> None:
         self.items: Counter[Lane] = Counter()
         self.bytes: Counter[Lane] = Counter()
         self.on_removal: Callable[[], None] = lambda: None
+        self.commit_follows = False  # a promise to commit soon, so that removals need no commit of their own
         self._telemetry = telemetry
-        self._lock = database.lock(directory) if directory else None
-        self._path = database.store_path(directory, telemetry) if directory else None
-        self._taken: set[int] = set()
+        self._directory_lock = database.lock(directory) if directory else None
+        self._turn = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1, "store")
         self._next_id = 1
-        self._pruned = 0.0
+        self._first_created: dict[Lane, float] = {}
+        self._cached: dict[Lane, dict[int, Queued]] = {}  # all rows of each lane whose exporter keeps up
+        self._taken: dict[int, Queued] = {}  # rows that an exporter is sending
+        self._sent: list[int] = []  # rows that the next commit deletes
         try:
-            try:
-                self._db = database.connect(self._path)
-            except (sqlite3.Error, UnicodeDecodeError) as error:
-                if not (self._path and database.is_damage(error)):
-                    raise
-                self._db = salvage(self._path, error, telemetry)
+            self._tables = Tables(database.store_path(directory, telemetry) if directory else None, telemetry)
+            self._count_rows()
         except (sqlite3.Error, OSError) as error:
             raise database.StoreError(f"cannot open the store in {directory}: {error}") from None
-        self._count()
 
-    def _count(self) -> None:
-        self.items.clear()
-        self.bytes.clear()
-        sums = f"sum(items), sum(length(body) + {_ROW_OVERHEAD}), max(id)"
-        query = f"SELECT exporter, signal, {sums} FROM batches GROUP BY 1, 2"
-        for exporter, signal, items, size, last in self._db.execute(query):
-            self.items[exporter, signal], self.bytes[exporter, signal] = items, size
-            self._next_id = max(self._next_id, last + 1)
+    def _count_rows(self) -> None:
+        for known in (self.items, self.bytes, self._cached, self._taken, self._sent):
+            known.clear()
+        for totals in self._tables.totals():
+            lane = totals.exporter, totals.signal
+            self.items[lane] = totals.items
+            self.bytes[lane] = totals.length + totals.rows * _ROW_OVERHEAD
+            self._first_created[lane] = totals.first_created
+            self._next_id = max(self._next_id, totals.last_id + 1)
 
     @property
     def size(self) -> int:
         return self.bytes.total()
 
-    @contextlib.contextmanager
-    def _guarded(self, *, write: bool = False) -> Iterator[None]:
-        """Any failure leaves the store as it was, and comes out as Busy."""
-        try:
-            if write:
-                self._db.execute("BEGIN")
-            yield
-            if write:
-                self._db.execute("COMMIT")
-        except sqlite3.Error as error:
-            with contextlib.suppress(sqlite3.Error):
-                self._db.rollback()
-            if self._path and database.is_damage(error):
-                self._db.close()
-                with contextlib.suppress(sqlite3.Error, OSError):
-                    self._db = salvage(self._path, error, self._telemetry)
-                    self._count()
-            raise Busy(f"the store cannot be used now: {error}") from None
-
-    def has_seen(self, chunk: str) -> bool:
-        with self._guarded():
-            return bool(self._db.execute("SELECT 1 FROM chunks WHERE key = ?", (chunk,)).fetchone())
-
-    def saved_states(self) -> dict[str, bytes]:
-        with self._guarded():
-            return dict(self._db.execute("SELECT key, state FROM sources WHERE typeof(state) = 'blob'"))
-
-    def commit(
-        self, batches: Sequence[tuple[str, Batch]], states: Mapping[str, bytes | None], chunks: Iterable[str]
-    ) -> None:
-        now = time.time()
-        with self._guarded(write=True):
-            self._insert(batches, now)
-            for key, state in states.items():
-                if state is None:
-                    self._db.execute("DELETE FROM sources WHERE key = ?", (key,))
-                elif not self._db.execute("UPDATE sources SET state = ? WHERE key = ?", (state, key)).rowcount:
-                    self._db.execute("INSERT INTO sources (key, state) VALUES (?, ?)", (key, state))
-            if now - self._pruned > 10:
-                self._pruned = now
-                forget = "DELETE FROM chunks WHERE seen < ? OR id <= (SELECT max(id) FROM chunks) - ?"
-                self._db.execute(forget, (now - _CHUNK_SECONDS, _MOST_CHUNKS))
-            self._db.executemany(
-                "INSERT OR IGNORE INTO chunks (key, seen) VALUES (?, ?)", ((key, now) for key in chunks)
-            )
-        self._add(batches)
-
-    def check_room(self) -> None:
-        """Raises Busy while neither the file nor its disk has room for a usual write."""
-        if self._path:
-            with self._guarded():
-                spare = self._spare_bytes()
-            with contextlib.suppress(OSError):
-                if spare + shutil.disk_usage(self._path.parent).free < 2 * MIB:
-                    raise Busy("the disk of the state directory is full")
-
-    def _spare_bytes(self) -> int:
-        return int(self._db.execute("PRAGMA freelist_count").fetchone()[0]) * database.PAGE_SIZE
-
-    def _insert(self, batches: Sequence[tuple[str, Batch]], created: float) -> None:
-        for exporter, batch in batches:
-            row = (self._next_id, exporter, batch.signal, created, batch.items, crc32(batch.body), batch.body)
-            self._db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            self._next_id += 1
-
-    def _add(self, batches: Sequence[tuple[str, Batch]]) -> None:
-        for exporter, batch in batches:
-            self.items[exporter, batch.signal] += batch.items
-            self.bytes[exporter, batch.signal] += len(batch.body) + _ROW_OVERHEAD
-
-    def take(self, exporter: str, signal: Signal, max_bytes: int) -> list[Queued]:
-        """The oldest rows, as many as fit and at least one. They stay stored until they are replaced."""
-        rows: list[Queued] = []
-        while self.bytes[exporter, signal] and not rows:
-            damaged = []
-            with self._guarded():
-                for row_id, items, checksum, body in self._oldest(exporter, signal, max_bytes):
-                    if isinstance(body, bytes) and crc32(body) == checksum:
-                        rows.append(Queued(row_id, Batch(signal, items, body)))
-                    else:
-                        damaged.append((row_id, items))
-            if not damaged:
-                break
-            self.replace(exporter, [row_id for row_id, _ in damaged], [])
-            lost = sum(items for _, items in damaged)
-            self._telemetry.dropped(
-                exporter, signal, "damaged", lost, f"{lost} {signal} items in the store were damaged on disk"
-            )
-        self._taken.update(row.id for row in rows)
-        return rows
-
-    def _oldest(self, exporter: str, signal: str, max_bytes: int) -> list[tuple[int, int, int, bytes]]:
-        lane = "FROM batches WHERE exporter = ? AND signal = ?"
-        size = last = 0
-        sizes = self._db.execute(
-            f"SELECT id, length(body) {lane} ORDER BY id LIMIT {_MOST_ROWS_TAKEN}", (exporter, signal)
-        )
-        with contextlib.closing(sizes):
-            for row_id, length in sizes:
-                size += length
-                if last and size > max_bytes:
-                    break
-                last = row_id
-        query = f"SELECT id, items, checksum, body {lane} AND id <= ? ORDER BY id"
-        return self._db.execute(query, (exporter, signal, last)).fetchall()
-
-    async def oldest(self, exporter: str, signal: Signal, max_bytes: int) -> list[Queued]:
-        return self.take(exporter, signal, max_bytes)
-
-    async def remove(self, exporter: str, ids: Sequence[int], requeue: Sequence[Batch] = ()) -> None:
-        self.replace(exporter, ids, requeue)
-
-    def put_back(self, ids: Sequence[int]) -> None:
-        self._taken.difference_update(ids)
-
-    def replace(self, exporter: str, ids: Sequence[int], batches: Sequence[Batch]) -> None:
-        """Remove rows, and queue what is left of them at the back."""
-        chosen = f"FROM batches WHERE id IN ({', '.join('?' * len(ids))})"
-        added = [(exporter, batch) for batch in batches]
-        with self._guarded(write=True):
-            removed = self._db.execute(f"SELECT signal, items, length(body), created {chosen}", ids).fetchall()
-            self._db.execute(f"DELETE {chosen}", ids)
-            self._insert(added, min((row[3] for row in removed), default=time.time()))
-        for signal, items, length, _ in removed:
-            self.items[exporter, signal] -= items
-            self.bytes[exporter, signal] -= length + _ROW_OVERHEAD
-        self._add(added)
-        self.put_back(ids)
-        with contextlib.suppress(sqlite3.Error):
-            if not self.size and self._spare_bytes() > _LARGEST_EMPTY_FILE:
-                self._db.execute("VACUUM")  # gives an outage's disk space back
-        self.on_removal()
-
-    def drop_oldest(self, excess: int) -> None:
-        """Free at least so many bytes: logs first, and traces last."""
-        goal = self.size - excess
-        for signal in ("logs", "forward", "traces"):
-            while self.size > goal:
-                with self._guarded():
-                    query = "SELECT id, exporter, items FROM batches WHERE signal = ? ORDER BY id"
-                    with contextlib.closing(self._db.execute(query, (signal,))) as rows:
-                        row = next((row for row in rows if row[0] not in self._taken), None)
-                if row is None:
-                    break
-                self.replace(row[1], [row[0]], [])
-                self._telemetry.dropped(
-                    row[1], signal, "queue_full", row[2], "the queue is full, so its oldest data is dropped"
-                )
-
     def age(self, lane: Lane) -> float:
         """Seconds that the first row in line has waited."""
-        query = "SELECT created FROM batches WHERE exporter = ? AND signal = ? ORDER BY id LIMIT 1"
-        with contextlib.suppress(Busy), self._guarded():
-            for (created,) in self._db.execute(query, lane):
-                return float(max(0, time.time() - created))
-        return 0
+        return max(0.0, time.time() - self._first_created[lane]) if self.bytes[lane] else 0
+
+    async def _on_disk(self, work: Callable[[], Result]) -> Result:
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self._thread, work) if self._tables.path else work()
+        except sqlite3.Error as error:
+            if database.is_damage(error):
+                with contextlib.suppress(sqlite3.Error, OSError):
+                    await loop.run_in_executor(self._thread, self._tables.salvage, error)
+                    self._count_rows()
+            raise Busy(f"the store cannot be used now: {error}") from None
+
+    def states_at_start(self) -> dict[str, bytes]:
+        """The same as `saved_states`, for use before any thread has started."""
+        return self._tables.saved_states()
+
+    async def saved_states(self) -> dict[str, bytes]:
+        async with self._turn:
+            return await self._on_disk(self._tables.saved_states)
+
+    async def seen_chunks(self, ids: Collection[str]) -> set[str]:
+        """Those of the ids that a commit has had."""
+        async with self._turn:
+            return await self._on_disk(lambda: self._tables.seen_chunks(ids)) if ids else set()
+
+    async def check_room(self) -> None:
+        async with self._turn:
+            if not await self._on_disk(self._tables.has_room):
+                raise Busy("the disk of the state directory is full")
+
+    async def commit(
+        self, batches: Sequence[tuple[str, Batch]], states: Mapping[str, bytes | None], chunks: Collection[str]
+    ) -> None:
+        """Queue each batch for the exporter that is named with it. All is on disk when this returns."""
+        async with self._turn:
+            await self._write(batches=batches, created=time.time(), states=states, chunks=chunks)
+
+    async def _write(
+        self,
+        removed: Sequence[int] = (),
+        batches: Sequence[tuple[str, Batch]] = (),
+        created: float = 0,
+        states: Mapping[str, bytes | None] = {},
+        chunks: Collection[str] = (),
+    ) -> None:
+        removed = [*self._sent, *removed]
+        added = [(name, Queued(row_id, batch, created)) for row_id, (name, batch) in enumerate(batches, self._next_id)]
+        self._next_id += len(added)
+        if removed or added or states or chunks:
+            await self._on_disk(lambda: self._tables.write(removed, added, states, chunks))
+        self._sent.clear()
+        for exporter, row in added:
+            self._count_added((exporter, row.batch.signal), row)
+
+    def _count_added(self, lane: Lane, row: Queued) -> None:
+        if not self.bytes[lane]:
+            self._cached[lane], self._first_created[lane] = {}, row.created
+        self.items[lane] += row.batch.items
+        self.bytes[lane] += len(row.batch.body) + _ROW_OVERHEAD
+        if self.bytes[lane] > _LARGEST_CACHED_LANE:
+            self._cached.pop(lane, None)
+        elif lane in self._cached:
+            self._cached[lane][row.id] = row
+
+    def _count_removed(self, lane: Lane, rows: Iterable[RowSize]) -> None:
+        for row in rows:
+            self.items[lane] -= row.items
+            self.bytes[lane] -= row.length + _ROW_OVERHEAD
+            self._cached.get(lane, {}).pop(row.id, None)
+        self.on_removal()
+
+    async def oldest(self, exporter: str, signal: Signal, max_bytes: int) -> list[Queued]:
+        """The oldest rows, as many as fit and at least one. They stay stored until they are removed."""
+        lane = exporter, signal
+        rows: list[Queued] = []
+        while self.bytes[lane] and not rows:
+            async with self._turn:
+                if (cached := self._cached.get(lane)) is not None:
+                    sizes = map(_size_of, islice(cached.values(), _MOST_ROWS_TAKEN))
+                    rows = [cached[size.id] for size in _as_many_as_fit(sizes, max_bytes)]
+                else:
+                    rows = await self._read_oldest(lane, max_bytes)
+                self._taken.update((row.id, row) for row in rows)
+        if rows:
+            self._first_created[lane] = rows[0].created
+        return rows
+
+    async def _read_oldest(self, lane: Lane, max_bytes: int) -> list[Queued]:
+        def read() -> dict[RowSize, Queued | None]:
+            sizes = _as_many_as_fit(self._tables.first_sizes(lane, _MOST_ROWS_TAKEN), max_bytes)
+            return {size: self._tables.read(size.id) for size in sizes}
+
+        await self._write()
+        found = await self._on_disk(read)
+        if not found:  # the rows went with a damaged file
+            self.items[lane] = self.bytes[lane] = 0
+        if damaged := [size for size, row in found.items() if not row]:
+            await self._drop(lane, damaged, "damaged", "queued data was damaged on disk, and is dropped")
+        return [row for row in found.values() if row]
+
+    def put_back(self, ids: Sequence[int]) -> None:
+        for row_id in ids:
+            self._taken.pop(row_id, None)
+
+    async def cancel_exports(self, tasks: Iterable[asyncio.Task[None]]) -> None:
+        """Cancel the tasks between two operations, and put back all that they were sending."""
+        async with self._turn:
+            for task in tasks:
+                task.cancel()
+            self._taken.clear()
+
+    async def remove(self, exporter: str, ids: Sequence[int], requeue: Sequence[Batch] = ()) -> None:
+        """Remove rows that `oldest` gave, and queue what is left of them at the back."""
+        async with self._turn:
+            rows = [self._taken[row_id] for row_id in ids if row_id in self._taken]
+            if not rows:  # the file was salvaged meanwhile, and they will be taken again
+                return
+            lane = exporter, rows[0].batch.signal
+            had_fallen_behind = lane not in self._cached
+            if self.commit_follows and not requeue:
+                self._sent += ids
+            else:
+                await self._write(ids, [(exporter, batch) for batch in requeue], min(row.created for row in rows))
+            self.put_back(ids)
+            self._count_removed(lane, map(_size_of, rows))
+            if had_fallen_behind and not self.size:
+                await self._write()
+                await self._on_disk(self._tables.shrink)
+
+    async def drop_oldest(self, excess: int) -> None:
+        """Free so many bytes, at the cost of the exporter that has most queued: its logs first, and its traces last."""
+        async with self._turn:
+            goal = self.size - excess
+            await self._write()
+            while self.size > goal and await self._drop_from(self._furthest_behind(), self.size - goal):
+                pass
+
+    def _furthest_behind(self) -> str:
+        queued: Counter[str] = Counter()
+        for (exporter, _), size in self.bytes.items():
+            queued[exporter] += size
+        return max(queued, key=queued.__getitem__, default="")
+
+    async def _drop_from(self, exporter: str, excess: int) -> bool:
+        """Returns whether the exporter had any row that is not being sent."""
+        taken = set(self._taken)
+
+        def choose(lane: Lane) -> list[RowSize]:
+            sizes = self._tables.first_sizes(lane, len(taken) + _MOST_ROWS_TAKEN)
+            return _as_many_as_fit((size for size in sizes if size.id not in taken), excess)
+
+        for lane in ((exporter, signal) for signal in _DROP_ORDER):
+            if self.bytes[lane] and (rows := await self._on_disk(partial(choose, lane))):
+                await self._drop(lane, rows, "queue_full", "the queue is full, so its oldest data is dropped")
+                return True
+        return False
+
+    async def _drop(self, lane: Lane, rows: Sequence[RowSize], reason: str, message: str) -> None:
+        await self._write([row.id for row in rows])
+        self._count_removed(lane, rows)
+        self._telemetry.dropped(*lane, reason, sum(row.items for row in rows), message)
 
     def close(self) -> None:
-        self._db.close()
-        if self._lock:
-            self._lock.close()
+        self._thread.shutdown()
+        with contextlib.suppress(sqlite3.Error):  # the rows are then sent again at the next start
+            if self._sent:
+                self._tables.write(self._sent, (), {}, ())
+        self._tables.close()
+        if self._directory_lock:
+            self._directory_lock.close()
+
+
+def _size_of(row: Queued) -> RowSize:
+    return RowSize(row.id, row.batch.items, len(row.batch.body))
+
+
+def _as_many_as_fit(rows: Iterable[RowSize], max_bytes: int) -> list[RowSize]:
+    """The first rows, and always at least one."""
+    chosen: list[RowSize] = []
+    for row in rows:
+        max_bytes -= row.length
+        if chosen and max_bytes < 0:
+            break
+        chosen.append(row)
+    return chosen

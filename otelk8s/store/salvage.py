@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from otelk8s.model.telemetry import Telemetry
-from otelk8s.store.database import PAGE_SIZE, TABLES, connect, journal_of
+from otelk8s.store.database import PAGE_SIZE, TABLES, connect, journal_of, tables_of
 
 _PAGE_COUNT = slice(28, 32)  # https://www.sqlite.org/fileformat.html#in_header_database_size
 _LARGEST_ROW_ID = 2**62
@@ -22,7 +22,7 @@ def salvage(path: Path, why: Exception, telemetry: Telemetry) -> sqlite3.Connect
         journal_of(path).rename(journal_of(aside))
     fresh = connect(path)
     with contextlib.suppress(OSError, sqlite3.Error), contextlib.closing(_open_damaged(aside, path)) as damaged:
-        for table in TABLES:
+        for table in sorted(tables_of(damaged).intersection(TABLES)):
             fresh.execute("BEGIN")
             for row in _readable_rows(damaged, table):
                 with contextlib.suppress(sqlite3.IntegrityError, sqlite3.ProgrammingError):

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import math
 
 import msgspec
 
@@ -10,7 +11,7 @@ from otelk8s.exporters.targets import resolve_targets
 from otelk8s.gateway.activity import RecentActivity
 from otelk8s.gateway.intake import Intake
 from otelk8s.gateway.outbox import Outbox
-from otelk8s.gateway.processor import Processor
+from otelk8s.gateway.processor import Processor, pipeline_maker
 from otelk8s.model.records import Chunk
 from otelk8s.model.settings import Settings
 from otelk8s.model.sources import Source
@@ -44,13 +45,17 @@ class CommitPath:
         self.settings = msgspec.convert({"exporters": _NEVER_DIALLED} | settings, Settings)
         self.telemetry = Telemetry()
         self.activity = RecentActivity(self.telemetry, on_block)
+        self.directory = directory
         self.store = Store(directory, self.telemetry)
 
     async def __aenter__(self):
-        self.outbox = Outbox(self.store, resolve_targets(self.settings), lambda *_: True, self.telemetry)
+        targets = resolve_targets(self.settings)
+        self.outbox = Outbox(self.store, targets, lambda *_: True, self.telemetry)
         for delivery in self.outbox.tasks:
             delivery.cancel()
-        self.processor = Processor(self.settings, Enricher(Defaults()), self.outbox, self.activity)
+        new_pipeline = pipeline_maker(self.settings, Enricher(Defaults()), targets)
+        self.processor = Processor(new_pipeline, self.outbox, self.activity, self.directory)
+        await self.processor.restore(0)
         self.intake = Intake(self.settings.queue, self.processor, self.outbox, self.telemetry)
         self._running = asyncio.create_task(self.intake.run())
         return self
@@ -60,8 +65,13 @@ class CommitPath:
         await asyncio.gather(self._running, return_exceptions=True)
         await self.outbox.close()
 
-    async def send(self, lines, source="test", chunk_id=""):
-        await self.intake.submit("forward", [chunk_of(lines, source, chunk_id)], 0)
+    async def send(self, lines, source="test", chunk_id="", connection=""):
+        await self.intake.submit("forward", [chunk_of(lines, source, chunk_id)], 0, connection)
+
+    async def until(self, condition):
+        async with asyncio.timeout(60):
+            while not condition():  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
 
     async def drain(self):
         """Empty the queue, and return what was in it."""
@@ -75,5 +85,5 @@ class CommitPath:
 
     async def finish(self):
         """Release all that is held, and return what is then in the queue."""
-        self.processor.close()
+        await self.processor.process([], 0, math.inf)
         return await self.drain()

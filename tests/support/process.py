@@ -119,7 +119,7 @@ class Serve(Process):
     def __exit__(self, failure, *_):
         self.kill()
         print(self.log[-3000:])
-        assert failure or not any(sign in self.log for sign in ("Traceback", "Error(", "could not be parsed"))
+        assert failure or not any(sign in self.log for sign in ("Traceback", "Error(", "internal error"))
 
     def get(self, path, headers=None):
         return get(f"http://127.0.0.1:{self.admin}{path}", headers)
@@ -144,4 +144,4 @@ class Serve(Process):
 
     def wait_until_idle(self, seconds=60):
         """Until nothing is held or queued."""
-        self.wait_until(lambda: not ((total := self.metrics())("lines_held") or total("queue_items")), seconds)
+        self.wait_until(lambda: not any(map(self.metrics(), ("lines_held", "join_waiting", "queue_items"))), seconds)

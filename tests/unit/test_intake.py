@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from otelk8s.gateway import intake
+from otelk8s.gateway.slices import SLICE_WORK
 from otelk8s.model.limits import Busy
 from otelk8s.model.records import Chunk
 from otelk8s.model.sources import Source
@@ -15,11 +17,16 @@ from tests.support.commit_path import CommitPath, in_a_loop
 from tests.support.reading import run_of
 
 BLOCK = "\n".join(logs.UPDATE).partition("] ")[2]  # a log's body is without the klog header
+HUGE = 3 * SLICE_WORK
+
+
+def huge_chunk():
+    return Chunk([run_of([(0, f"{logs.AFTER} {number}") for number in range(HUGE)])], "huge")
 
 
 @contextlib.contextmanager
 def full_disk(store):
-    def refuse(*_):
+    async def refuse(*_):
         raise Busy("the disk is full")
 
     with pytest.MonkeyPatch.context() as patch:
@@ -103,7 +110,69 @@ async def test_drop_oldest_never_pushes_back():
 async def test_a_held_block_goes_out_with_no_further_input():
     async with CommitPath(hold_seconds=0.05) as path:
         await path.send(logs.UPDATE[:3])
-        async with asyncio.timeout(30):
-            while not (output := await path.drain()).logs:  # noqa: ASYNC110
-                await asyncio.sleep(0.02)
+        await path.until(lambda: path.store.size)
+        output = await path.drain()
     assert output.bodies[0].splitlines() == BLOCK.splitlines()[:3]
+
+
+@in_a_loop
+async def test_shippers_that_pace_themselves_share_a_commit(monkeypatch):
+    monkeypatch.setattr(intake, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(intake, "_TURN_SECONDS", 3600)
+    async with CommitPath() as path:
+        for name in "abc":
+            await path.send([logs.BEFORE], name, connection=name)
+        paced = [asyncio.create_task(path.send([logs.AFTER], name, connection=name)) for name in "ab"]
+        await asyncio.sleep(0.05)
+        assert not any(each.done() for each in paced)
+        await path.send([logs.AFTER], "new", connection="new")
+        await asyncio.gather(*paced)
+
+
+@in_a_loop
+async def test_a_sender_that_waits_for_each_ack_is_not_kept_waiting(monkeypatch):
+    monkeypatch.setattr(intake, "_PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(intake, "_TURN_SECONDS", 3600)
+    async with CommitPath() as path, asyncio.timeout(30):
+        for _ in range(3):
+            await path.send(logs.LOG, connection="lone")
+        assert path.telemetry.total("records.received") == 3 * len(logs.LOG)
+
+
+@in_a_loop
+async def test_another_sender_is_acknowledged_in_the_middle_of_a_huge_message():
+    async with CommitPath() as path:
+        huge = asyncio.create_task(path.intake.submit("forward", [huge_chunk()], 0))
+        await asyncio.sleep(0)
+        await path.send([logs.BEFORE], "small")
+        assert not huge.done()
+        await huge
+        assert len((await path.finish()).logs) == HUGE + 1
+
+
+@in_a_loop
+async def test_a_huge_message_that_a_kill_cut_short_is_finished_by_its_resend(tmp_path):
+    async with CommitPath(tmp_path) as killed:
+        huge = asyncio.create_task(killed.intake.submit("forward", [huge_chunk()], 0))
+        await killed.until(lambda: killed.store.size)
+        huge.cancel()
+        assert killed.store.items["default", "logs"] < HUGE - 1
+    async with CommitPath(tmp_path) as path:
+        await path.intake.submit("forward", [huge_chunk()], 0)
+        assert len((await path.finish()).logs) == HUGE
+
+
+@in_a_loop
+async def test_a_huge_message_that_fills_the_queue_is_not_pushed_back_halfway():
+    async with CommitPath(queue={"max_bytes": 100}) as path:
+        await path.intake.submit("forward", [huge_chunk()], 0)
+        assert path.telemetry.total("records.received") == HUGE
+
+
+@pytest.mark.parametrize(("kind", "logs_sent"), [("disk", 0), ("memory", 1)])
+@in_a_loop
+async def test_at_shutdown_half_a_block_stays_only_where_it_can_be_finished(kind, logs_sent):
+    async with CommitPath(queue={"kind": kind}) as path:
+        await path.send(logs.UPDATE[:3])
+        await path.intake.close()
+        assert len((await path.drain()).logs) == logs_sent

@@ -1,40 +1,106 @@
 """The state directory."""
 
+import asyncio
+import contextlib
 import os
+import shutil
 import sqlite3
+import threading
+from pathlib import Path
 
 import pytest
 
 from otelk8s.model.batches import Batch
+from otelk8s.model.stage import HELD_ITEM
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.store.database import FORMAT, StoreError
 from otelk8s.store.dead_letters import DeadLetters
 from otelk8s.store.queue import Store
+from otelk8s.store.tables import Tables
+from tests.support.commit_path import in_a_loop
 
+STATES = {"source": b"state", f"{HELD_ITEM}1": b"item"}
 BODIES = [os.urandom(3000) for _ in range(200)]
 
 
-def drain(store, signal="logs"):
+async def drain(store, signal="logs", exporter="a"):
     bodies = []
-    while rows := store.take("a", signal, 50_000):
+    while rows := await store.oldest(exporter, signal, 50_000):
         bodies += [row.batch.body for row in rows]
-        store.replace("a", [row.id for row in rows], [])
+        await store.remove(exporter, [row.id for row in rows])
     return bodies
 
 
 @pytest.fixture
 def path(tmp_path):
     store = Store(tmp_path, Telemetry())
-    store.commit([("a", Batch("logs", 1, body)) for body in BODIES], {"source": b"state"}, ["chunk"])
+    asyncio.run(store.commit([("a", Batch("logs", 1, body)) for body in BODIES], STATES, ["chunk"]))
     store.close()
     return tmp_path / "queue.db"
 
 
-def test_all_of_a_commit_is_there_after_a_restart(path):
+@in_a_loop
+async def test_all_of_a_commit_is_there_after_a_restart(path):
     store = Store(path.parent, Telemetry())
-    assert (store.items["a", "logs"], store.saved_states()) == (200, {"source": b"state"})
-    assert (store.has_seen("chunk"), store.has_seen("other")) == (True, False)
-    assert (drain(store), store.size) == (BODIES, 0)
+    assert store.items["a", "logs"] == 200
+    assert await store.saved_states() == STATES
+    assert await store.seen_chunks(["chunk", "other"]) == {"chunk"}
+    assert await drain(store) == BODIES
+    assert store.size == 0
+
+
+def test_the_joins_items_are_kept_where_the_first_release_does_not_look(path):
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("SELECT key FROM sources").fetchall() == [("source",)]
+        assert connection.execute("PRAGMA user_version").fetchall() == [(1,)]
+
+
+@in_a_loop
+async def test_a_slow_disk_does_not_stall_the_event_loop(tmp_path, monkeypatch):
+    loop_ran = threading.Event()
+    waits = []
+    monkeypatch.setattr(Tables, "write", lambda *_: waits.append(loop_ran.wait(10)))
+    asyncio.get_running_loop().call_soon(loop_ran.set)
+    await Store(tmp_path, Telemetry()).commit([], STATES, [])
+    assert waits == [True]
+
+
+@in_a_loop
+async def test_a_sent_row_is_deleted_by_the_commit_that_follows(tmp_path):
+    store = Store(tmp_path, Telemetry())
+    await store.commit([("a", Batch("logs", 1, b"first"))], {}, [])
+    store.commit_follows = True
+    assert await drain(store) == [b"first"]
+    await store.commit([("a", Batch("logs", 1, b"second"))], {}, [])
+    killed = shutil.copytree(tmp_path, tmp_path / "as a kill leaves it")
+    assert await drain(Store(killed, Telemetry())) == [b"second"]
+
+
+@in_a_loop
+async def test_a_queue_too_long_for_memory_gives_each_row_once_and_in_order(tmp_path):
+    store = Store(tmp_path, Telemetry())
+    store.commit_follows = True
+    bodies = [bytes([number]) * 2**20 for number in range(7)]
+    await store.commit([("a", Batch("logs", 1, body)) for body in bodies[:2]], {}, [])
+    (first,) = await store.oldest("a", "logs", 0)
+    await store.remove("a", [first.id])
+    await store.commit([("a", Batch("logs", 1, body)) for body in bodies[2:]], {}, [])
+    assert [first.batch.body, *await drain(store)] == bodies
+
+
+@pytest.mark.parametrize("lose", [lambda path: path.write_bytes(b""), Path.unlink], ids=["emptied", "removed"])
+def test_a_store_that_lost_everything_is_reported(path, lose):
+    lose(path)
+    telemetry = Telemetry()
+    Store(path.parent, telemetry).close()
+    assert telemetry.counts["store.troubles", "emptied"] == 1
+
+
+def test_a_new_or_whole_store_is_no_trouble(tmp_path):
+    telemetry = Telemetry()
+    for _ in range(2):
+        Store(tmp_path, telemetry).close()
+    assert not telemetry.counts
 
 
 def test_two_processes_cannot_share_a_store(path):
@@ -56,41 +122,82 @@ def test_two_processes_cannot_share_a_store(path):
     ],
     ids=["header", "schema", "pages", "cut short", "inside a batch", "all"],
 )
-def test_a_damaged_store_is_salvaged_and_goes_on(path, damage, fewest, caplog):
+@in_a_loop
+async def test_a_damaged_store_is_salvaged_and_goes_on(path, damage, fewest, caplog):
     path.write_bytes(damage(path.read_bytes()))
     store = Store(path.parent, Telemetry())
-    saved = drain(store)
+    saved = await drain(store)
     assert len(saved) >= fewest
     assert set(saved) <= set(BODIES)
     assert "damaged" in caplog.text
-    store.commit([("a", Batch("logs", 1, b"new"))], {}, [])
-    assert drain(store) == [b"new"]
+    await store.commit([("a", Batch("logs", 1, b"new"))], {}, [])
+    assert await drain(store) == [b"new"]
 
 
-def test_a_newer_store_is_left_untouched(path, caplog):
+@in_a_loop
+async def test_a_newer_store_is_left_untouched(path, caplog):
     with sqlite3.connect(path) as connection:
         connection.execute(f"PRAGMA user_version = {FORMAT + 1}")
     connection.close()
     before = path.read_bytes()
     store = Store(path.parent, Telemetry())
-    store.commit([("a", Batch("logs", 1, b"beside"))], {}, [])
+    await store.commit([("a", Batch("logs", 1, b"beside"))], {}, [])
     store.close()
-    assert drain(Store(path.parent, Telemetry())) == [b"beside"]
+    assert await drain(Store(path.parent, Telemetry())) == [b"beside"]
     assert path.read_bytes() == before
     assert "newer format" in caplog.text
 
 
-def test_the_oldest_logs_are_dropped_before_any_trace():
+@in_a_loop
+async def test_the_oldest_logs_are_dropped_before_any_trace():
     telemetry = Telemetry()
     store = Store(None, telemetry)
-    store.commit(
-        [("a", Batch(signal, 3, body)) for signal, body in zip(("traces", "logs", "logs"), BODIES, strict=False)],
-        {},
-        [],
-    )
-    store.drop_oldest(1)
-    assert (drain(store, "traces"), drain(store)) == (BODIES[:1], BODIES[2:3])
+    batches = [Batch("traces", 3, b"spans"), Batch("logs", 3, b"old"), Batch("logs", 3, b"new")]
+    await store.commit([("a", batch) for batch in batches], {}, [])
+    await store.drop_oldest(1)
+    assert await drain(store, "traces") == [b"spans"]
+    assert await drain(store, "logs") == [b"new"]
     assert telemetry.counts["dropped", "a", "logs", "queue_full"] == 3
+
+
+@in_a_loop
+async def test_data_is_dropped_from_the_exporter_that_is_behind():
+    store = Store(None, Telemetry())
+    await store.commit([("well", Batch("logs", 1, b"log"))], {}, [])
+    await store.commit([("dead", Batch("traces", 1, body)) for body in BODIES], {}, [])
+    await store.drop_oldest(1)
+    assert await drain(store, "logs", "well") == [b"log"]
+    assert await drain(store, "traces", "dead") == BODIES[1:]
+
+
+@in_a_loop
+async def test_a_row_that_is_being_sent_is_not_dropped():
+    store = Store(None, Telemetry())
+    await store.commit([("a", Batch("logs", 1, body)) for body in BODIES[:3]], {}, [])
+    (sending,) = await store.oldest("a", "logs", 0)
+    await store.drop_oldest(store.size)
+    store.put_back([sending.id])
+    assert await drain(store) == BODIES[:1]
+
+
+@in_a_loop
+async def test_dropping_from_a_long_queue_takes_no_more_steps_than_from_a_short_one():
+    async def steps_to_drop_from(rows):
+        store, steps = Store(None, Telemetry()), []
+        await store.commit([("a", Batch("traces", 1, b"spans"))] * rows, {}, [])
+        store._tables._db.set_progress_handler(lambda: steps.append(1), 1)
+        await store.drop_oldest(1)
+        return len(steps)
+
+    assert await steps_to_drop_from(5000) == await steps_to_drop_from(50)
+
+
+def test_a_dead_letter_is_synced_with_its_directory(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    letters = DeadLetters(tmp_path, 10_000)
+    letters.add("a", Batch("logs", 1, b"refused"), "why")
+    assert synced == [letters.path.stat().st_ino, tmp_path.stat().st_ino]
 
 
 def test_dead_letters_are_bounded_and_outlive_a_torn_write(tmp_path):

@@ -1,0 +1,53 @@
+"""SIGHUP: takes up the changed settings that a running process can, and says which it cannot."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from otelk8s.exporters.targets import Targets
+from otelk8s.gateway.checks import check
+from otelk8s.model.settings import Settings, UsageError
+from otelk8s.model.telemetry import Telemetry, log
+
+# Ports, connections and the store are made of these once, at the start.
+_NEED_A_RESTART = ("receivers", "queue", "admin", "kubernetes", "limits", "console")
+
+
+def reload(
+    running: Settings, load_again: Callable[[], Settings], telemetry: Telemetry
+) -> tuple[Settings, Targets] | None:
+    """The settings to go on with. None where the config is wrong, and all stays as it is."""
+    try:
+        loaded = load_again()
+        settings = _reloadable(running, loaded)
+        targets = check(settings)
+    except UsageError as error:
+        message = f"the config was not reloaded, and the earlier one stays in use: {error}"
+        telemetry.counts["config.reloads", "failed"] += 1
+        telemetry.set_problem("config", message)
+        log.error("%s", message)
+        return None
+    telemetry.counts["config.reloads", "done"] += 1
+    telemetry.clear_problem("config")
+    log.info("reloaded the config: %s changed", ", ".join(_changed_keys(running, settings)) or "nothing")
+    if left := _changed_keys(settings, loaded):
+        log.warning("changes to %s cannot be reloaded: they need a restart", ", ".join(left))
+    log.setLevel(settings.log_level.upper())
+    return settings, targets
+
+
+def _reloadable(running: Settings, loaded: Settings) -> Settings:
+    """The loaded settings, with those that need a restart left as they are running."""
+    kept = {key: getattr(running, key) for key in _NEED_A_RESTART}
+    if returned_prefixes(loaded) != returned_prefixes(running):
+        kept["exporters"] = running.exporters
+    return replace(loaded, **kept)
+
+
+def returned_prefixes(settings: Settings) -> tuple[str, ...]:
+    """Of the tags under which records go back in line. The Forward receiver is told them once, to notice a loop."""
+    return tuple(each.tag_prefix for each in settings.exporters.values() if each.protocol == "forward")
+
+
+def _changed_keys(before: Settings, after: Settings) -> list[str]:
+    return [key for key in Settings.__struct_fields__ if getattr(before, key) != getattr(after, key)]

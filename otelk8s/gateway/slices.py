@@ -1,0 +1,80 @@
+"""Cuts a huge message into slices, so that other senders and the admin port get their turn between them."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from otelk8s.model.records import Chunk, Run, Stamps
+
+# Work is measured in ordinary lines. A slice takes a fraction of a second, and a shipper's usual chunk is one slice.
+SLICE_WORK = 10_000
+_CHARACTERS_A_LINE = 400
+_WORK_OF_A_RUN = 10  # each run may bring a new source
+
+
+class _LaterStamps(msgspec.Struct):
+    """The stamps from `start` on. They may be lazy, and so cannot be sliced."""
+
+    stamps: Stamps
+    start: int
+
+    def __getitem__(self, index: int) -> int:
+        return self.stamps[self.start + index]
+
+
+def work_of(chunks: Sequence[Chunk]) -> int:
+    return sum(_work_of_run(run) for chunk in chunks for run in chunk.runs)
+
+
+def _work_of_run(run: Run) -> int:
+    return _WORK_OF_A_RUN + len(run.texts) + sum(map(len, run.texts)) // _CHARACTERS_A_LINE
+
+
+def slices_of(chunks: Sequence[Chunk]) -> Iterator[list[Chunk]]:
+    """Whole chunks where they fit, and parts of those that do not."""
+    current: list[Chunk] = []
+    work = 0
+    for chunk in chunks:
+        for part in _parts_of(chunk):
+            part_work = work_of([part])
+            if current and work + part_work > SLICE_WORK:
+                yield current
+                current, work = [], 0
+            current.append(part)
+            work += part_work
+    yield current
+
+
+def _parts_of(chunk: Chunk) -> Iterator[Chunk]:
+    """The same chunk is always cut alike, and each part has an id. So a resend repeats no part that was stored.
+
+    The last part has the chunk's own id and counts.
+    """
+    runs: list[Run] = []
+    work = number = 0
+    for run in (piece for whole in chunk.runs for piece in _pieces_of(whole)):
+        run_work = _work_of_run(run)
+        if runs and work + run_work > SLICE_WORK:
+            yield Chunk(runs, f"{chunk.id} part {number}" if chunk.id else "")
+            runs, work, number = [], 0, number + 1
+        runs.append(run)
+        work += run_work
+    yield replace(chunk, runs=runs)
+
+
+def _pieces_of(run: Run) -> Iterator[Run]:
+    if _work_of_run(run) <= SLICE_WORK:
+        yield run
+        return
+    start, work = 0, 0.0
+    for end, text in enumerate(run.texts, 1):
+        work += 1 + len(text) / _CHARACTERS_A_LINE
+        if work >= SLICE_WORK or end == len(run.texts):
+            yield lines_of(run, start, end)
+            start, work = end, 0
+
+
+def lines_of(run: Run, start: int, end: int) -> Run:
+    stamps = _LaterStamps(run.stamps, start)
+    return replace(run, texts=run.texts[start:end], stamps=stamps, origins=run.origins[start:end])

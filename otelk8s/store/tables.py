@@ -1,0 +1,149 @@
+"""The store's SQL. Every call here blocks on the disk, so `Store` makes them on a thread of its own."""
+
+import contextlib
+import shutil
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+from otelk8s.model.batches import Batch, Lane, Queued
+from otelk8s.model.limits import MIB
+from otelk8s.model.stage import HELD_ITEM
+from otelk8s.model.telemetry import Telemetry
+from otelk8s.store import database
+from otelk8s.store.salvage import salvage
+
+_CHUNK_SECONDS = 3600  # how long a chunk that is sent again is known by its id
+_MOST_CHUNKS = 100_000
+_FORGET_EVERY_SECONDS = 10
+_LARGEST_EMPTY_FILE = 64 * MIB
+
+
+class RowSize(NamedTuple):
+    """A queued batch without its body."""
+
+    id: int
+    items: int
+    length: int
+
+
+class LaneTotals(NamedTuple):
+    exporter: str
+    signal: str
+    rows: int
+    items: int
+    length: int
+    first_created: float
+    last_id: int
+
+
+class Tables:
+    """One connection to queue.db or, with no path, to a database in memory."""
+
+    def __init__(self, path: Path | None, telemetry: Telemetry) -> None:
+        self.path = path
+        self._telemetry = telemetry
+        self._forgot_at = 0.0
+        if path and database.was_emptied(path):
+            telemetry.store_trouble("emptied", f"{path} was emptied or removed: whatever was queued in it is lost")
+        try:
+            self._db = database.connect(path)
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if not (path and database.is_damage(error)):
+                raise
+            self._db = salvage(path, error, telemetry)
+
+    def salvage(self, why: Exception) -> None:
+        """Go on with what can be read of a file that was damaged while it was open."""
+        if self.path:
+            self._db.close()
+            self._db = salvage(self.path, why, self._telemetry)
+
+    def totals(self) -> list[LaneTotals]:
+        sums = "count(*), sum(items), sum(length(body)), min(created), max(id)"
+        rows = self._db.execute(f"SELECT exporter, signal, {sums} FROM batches GROUP BY exporter, signal")
+        return [LaneTotals(*row) for row in rows]
+
+    def saved_states(self) -> dict[str, bytes]:
+        saved: dict[str, bytes] = {}
+        for table in {"sources", "held"} & database.tables_of(self._db):
+            saved.update(self._db.execute(f"SELECT key, state FROM {table} WHERE typeof(state) = 'blob' ORDER BY id"))
+        return saved
+
+    def seen_chunks(self, keys: Collection[str]) -> set[str]:
+        return {key for key in keys if self._db.execute("SELECT 1 FROM chunks WHERE key = ?", (key,)).fetchone()}
+
+    def first_sizes(self, lane: Lane, count: int) -> Iterator[RowSize]:
+        query = "SELECT id, items, length(body) FROM batches WHERE exporter = ? AND signal = ? ORDER BY id LIMIT ?"
+        with contextlib.closing(self._db.execute(query, (*lane, count))) as rows:
+            yield from map(RowSize._make, rows)
+
+    def read(self, row_id: int) -> Queued | None:
+        """None where the body no longer matches its checksum."""
+        query = "SELECT signal, items, created, checksum, body FROM batches WHERE id = ?"
+        signal, items, created, checksum, body = self._db.execute(query, (row_id,)).fetchone()
+        if isinstance(body, bytes) and crc32(body) == checksum:
+            return Queued(row_id, Batch(signal, items, body), created)
+        return None
+
+    def write(
+        self,
+        removed: Iterable[int],
+        added: Sequence[tuple[str, Queued]],
+        states: Mapping[str, bytes | None],
+        chunks: Iterable[str],
+    ) -> None:
+        """One transaction, which is on disk when this returns."""
+        with self._db:
+            self._db.execute("BEGIN")
+            self._db.executemany("DELETE FROM batches WHERE id = ?", [(row_id,) for row_id in removed])
+            for exporter, row in added:
+                batch = row.batch
+                values = (row.id, exporter, batch.signal, row.created, batch.items, crc32(batch.body), batch.body)
+                self._db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+            self._save_states(states)
+            self._remember_chunks(chunks)
+
+    def _save_states(self, states: Mapping[str, bytes | None]) -> None:
+        if any(key.startswith(HELD_ITEM) for key in states):
+            self._db.execute(database.CREATE_HELD)  # the disk may have been too full for it at the start
+        for key, state in states.items():
+            table = "held" if key.startswith(HELD_ITEM) else "sources"
+            if state is None:
+                self._db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
+            else:
+                upsert = f"INSERT INTO {table} (key, state) VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET state = ?2"
+                self._db.execute(upsert, (key, state))
+
+    def _remember_chunks(self, keys: Iterable[str]) -> None:
+        now = time.time()
+        if abs(now - self._forgot_at) > _FORGET_EVERY_SECONDS:
+            self._forgot_at = now
+            # Ids rise with time, so neither statement reads more rows than it deletes.
+            first_kept = "SELECT id FROM chunks WHERE seen >= ? ORDER BY id LIMIT 1"
+            self._db.execute(f"DELETE FROM chunks WHERE id < ({first_kept})", (now - _CHUNK_SECONDS,))
+            self._db.execute("DELETE FROM chunks WHERE id <= (SELECT max(id) FROM chunks) - ?", (_MOST_CHUNKS,))
+        self._db.executemany("INSERT OR IGNORE INTO chunks (key, seen) VALUES (?, ?)", [(key, now) for key in keys])
+
+    def has_room(self) -> bool:
+        """Whether the file or its disk has room for a usual write."""
+        with contextlib.suppress(OSError):
+            if self.path:
+                return self._spare_bytes() + shutil.disk_usage(self.path.parent).free >= 2 * MIB
+        return True
+
+    def shrink(self) -> None:
+        """Give an outage's disk space back, once the queue is empty."""
+        with contextlib.suppress(sqlite3.Error):
+            if self._spare_bytes() > _LARGEST_EMPTY_FILE:
+                self._db.execute("VACUUM")
+
+    def _spare_bytes(self) -> int:
+        (pages,) = self._db.execute("PRAGMA freelist_count").fetchone()
+        return int(pages) * database.PAGE_SIZE
+
+    def close(self) -> None:
+        self._db.close()
