@@ -27,6 +27,7 @@ def load(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("queue: {max_bytes: 2 gigs}", "queue.max_bytes: expected `int"),
         ("clustre: a", "clustre: no such key; did you mean cluster?"),
         ("exporters: {a: {endpiont: x}}", "exporters.a.endpiont: no such key; did you mean endpoint?"),
         ("exporters: {a: {protocol: http}}", "exporters.a.protocol: must be one of"),
@@ -109,3 +110,22 @@ def test_one_backends_credentials_do_not_go_to_another(load):
     text = "exporters: {default: {endpoint: 'http://a:1'}, other: {endpoint: 'http://b:1'}}"
     targets = resolve_targets(load(text, OTEL_EXPORTER_OTLP_HEADERS="key=secret"))
     assert [each["traces"].exporter.headers for each in targets.values()] == [{"key": "secret"}, {}]
+
+
+def test_a_variable_may_leave_out_env(load):
+    assert load("cluster: ${NAME}", NAME="prod").cluster == "prod"
+
+
+def test_a_secret_whose_variable_is_unset_is_an_error_and_not_the_secret(load):
+    with pytest.raises(UsageError, match="UNSET_TOKEN is not set"):
+        load("receivers: {otlp_http: {bearer_token: '${UNSET_TOKEN}'}}")
+
+
+def test_two_dollars_are_one(load):
+    assert load("cluster: $${NAME}", NAME="prod").cluster == "${NAME}"
+
+
+@pytest.mark.parametrize(("size", "count"), [("2Gi", 2**31), ("512MiB", 2**29), ("1.5G", 1_500_000_000), ("77", 77)])
+def test_a_size_may_have_a_unit(load, size, count):
+    assert load(f"queue: {{max_bytes: {size}}}").queue.max_bytes == count
+    assert load("", {"queue.max_bytes": size}).queue.max_bytes == count
