@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from otelk8s.enrich.typed_values import AUDIT_ID, audit_id_in, typed_values
+from otelk8s.enrich.typed_values import AUDIT_ID, PARENT_KEYS, audit_id_in, typed_values
 from otelk8s.model.keys import clashes
 from otelk8s.model.records import Record
 
@@ -16,9 +16,12 @@ def normalize(record: Record, trace_id_of: Callable[[str], bytes]) -> None:
     added = typed_values(pairs)
     if audit_id := added.get(AUDIT_ID) or _audit_id_elsewhere(record):
         added[AUDIT_ID] = audit_id
-        record.trace_id = record.trace_id or trace_id_of(audit_id)
+        if not (record.trace_id or record.block):
+            record.trace_id = trace_id_of(audit_id)
+    if not pairs.keys().isdisjoint(added) or not pairs.keys().isdisjoint(PARENT_KEYS):
+        added = {key: value for key, value in added.items() if not clashes(key, pairs)}
     if added:
-        record.attributes = pairs | {key: value for key, value in added.items() if not clashes(key, pairs)}
+        record.attributes = pairs | added
 
 
 def _audit_id_elsewhere(record: Record) -> str:

@@ -32,6 +32,8 @@ _PRINTED_KEYS = {
 }
 _NEAR_MISSES = {"ip": "client", "ips": "client", "address": "client", "addresses": "client", "usernames": "users"}
 
+# A duration, a number or a UUID. Many values are one, and nothing in them can be hidden.
+_ONE_WORD = re.compile(r"[\w-]{0,36}+(?:\.\w{1,20}+)?")
 # A block's field ends at the next field, or at the time that closes its line:
 #   client:192.0.2.7,user-agent:bot/2.1 (team:a,region:b),verb:PUT (22-Jun-2026 01:56:45.523)
 _FIELD_END = r",[A-Za-z][\w.-]*+:| \((?:\d\d-[A-Z]|started: )| -?\d++ms \(\d\d:"
@@ -57,7 +59,9 @@ class Redactor:
         self._keys = {key for topic in topics for key in topic.keys}
         self._map_keys = {key for topic in topics for key in topic.map_keys}
         keys = _any_of(self._keys | self._map_keys)
-        self._any_key = re.compile(rf"{keys}(?:[=:]|{QUOTE})")
+        # Most text has none of the keys. Read backwards it is quick to search, since only a few characters end a key.
+        backwards = _any_of({key[::-1] for key in self._keys | self._map_keys})
+        self._any_key_backwards = re.compile(rf'[=:"]\\{{0,7}}+{backwards}')
         self._field = re.compile(rf'(?P<before>(?:,|" ){keys}:){_FIELD_VALUE}')
         # name=web, "name":"web" or Name:"web"
         before = rf'(?<![^\s"(,{{]){keys}(?:=|: ?(?={QUOTE}))|"{keys}(?P<key_quote>{QUOTE}): ?'
@@ -68,8 +72,12 @@ class Redactor:
     def record(self, record: Record) -> None:
         """Change a record in place. A Forward entry in its origin is left to `inline`, which sends it back."""
         message = self._texts[record.message]
-        if record.message and record.text.endswith(record.message):
-            record.text = self.text(record.text.removesuffix(record.message)) + message
+        header, _, rest = record.text.partition("] ")
+        if record.text == record.message:
+            record.text = message
+        elif record.site and header.endswith(record.site):  # klog's header has nothing to hide
+            rest = message if rest == record.message else self.text(rest)
+            record.text = f"{header}] {rest}"
         else:
             record.text = self.text(record.text)
         record.message = message
@@ -96,6 +104,8 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Any text. JSON is changed as data, where a key's whole value is known, and stays valid."""
+        if _ONE_WORD.fullmatch(text):
+            return text
         if text.startswith(("{", '["', "[{")):
             try:
                 document = msgspec.json.decode(text)
@@ -103,7 +113,7 @@ class Redactor:
                 return text if redacted == document else msgspec.json.encode(redacted).decode()
             except (msgspec.DecodeError, UnicodeError, RecursionError):
                 pass  # it only looks like JSON, or was cut short
-        if self._any_key.search(text):
+        if self._any_key_backwards.search(text[::-1]):
             if "Trace[" in text:
                 text = self._field.sub(_hide, text)
             text = self._pair.sub(_hide_in_quotes, text)

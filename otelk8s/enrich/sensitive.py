@@ -49,7 +49,7 @@ CLIENT = Topic(
         ),
         # 2001:db8:0:0:0:0:0:7, 2001:db8::7 or 2001%3Adb8%3A%3A7
         _place(
-            r":(?::|\w{1,4}:\w{1,4}:\w{1,4}:)|%3[Aa]",
+            r"[:%](?::|3[Aa]|\w{1,4}:\w{1,4}:\w{1,4}:)",
             rf"(?<![A-Za-z0-9])|{_AFTER_ESCAPE}",
             rf"(?:{_HEXTET}(?:{_COLON}{_HEXTET}){{7}}|(?:{_HEXTETS})?{_COLON}{{2}}(?!:)(?:{_HEXTETS})?)(?![A-Za-z0-9])",
         ),
@@ -65,6 +65,8 @@ _KIND = (
 )
 # These look like namespace/name, and are a media type, a user agent, a line of Go or part of an error.
 _NOT_A_REFERENCE = r"application/|text/|i/o\b|[^/\s]{1,63}+/(?:v\d[^\s/]{0,40}+ \(|[\w-]{1,63}+\.go\b)"
+_REFERENCE_OPENS = f"(?={_NAMESPACE}/)(?!{_NOT_A_REFERENCE}){_NAMESPACE}/"
+_REFERENCE_NAME = rf"""{_NAME}(?=["'\s,;\\]|$)"""
 # An audit event's bodies are whole objects, in which any field can be a name.
 _BODIES = "requestObject responseObject RequestObject ResponseObject"
 
@@ -78,7 +80,7 @@ NAMES = Topic(
         ),
         # key:/secrets/shop/NAME in a block, and key:\"/registry/secrets/shop/NAME\" in etcd's log
         _place(
-            "key|range_|/registry",
+            "key[:=]|range_|/registry",
             rf"(?:\b(?:key|range_begin|range_end)[:=] ?(?:{QUOTE})?|/registry)/(?:{_NAME}/(?={_NAME}))++",
             _NAME,
         ),
@@ -99,12 +101,15 @@ NAMES = Topic(
             rf"[a-z0-9][\w.:()-]*+(?:/{_NAME})?(?={QUOTE}|')",
         ),
         # metadata.name: Invalid value: "NAME"
-        _place("value: |found: ", rf"(?:(?:Invalid|Duplicate) value|Not found): {QUOTE}", r'[^"\\]++'),
-        # service="shop/NAME", pods=[shop/NAME], or: Scheduling shop/NAME
+        _place(r': \\*+"', rf"(?:(?:Invalid|Duplicate) value|Not found): {QUOTE}", r'[^"\\]++'),
+        # service="shop/NAME" or pods=[shop/NAME], and the same as an attribute's whole value
+        _place("/", rf"""["'\[]{_REFERENCE_OPENS}""", _REFERENCE_NAME),
+        _place("/", rf"\A{_REFERENCE_OPENS}", _REFERENCE_NAME),
+        # Scheduling shop/NAME. Each user agent has a `kubernetes/` that is not worth a search.
         _place(
-            "/",
-            rf"""(?:^|["'\[]|\b(?:{_KIND}|Scheduling|ID:)[ =]?)(?!{_NOT_A_REFERENCE}){_NAMESPACE}/""",
-            rf"""{_NAME}(?=["'\s,;\\]|$)""",
+            rf"[ =:]{_NAMESPACE}/(?<! kubernetes/)",
+            rf"\b(?:{_KIND}[ =]|Scheduling |ID: ?){_REFERENCE_OPENS}",
+            _REFERENCE_NAME,
         ),
         _place("volume metrics of ", "volume metrics of ", _NAME),
         # The user that a kubelet acts as
@@ -128,7 +133,8 @@ USERS = Topic(
         _place("system(?::|%3A)", "", rf"system{_COLON}(?:serviceaccount|node|bootstrap){_COLON}[\w.:%-]*[\w-]"),
         # Impersonation, in an "HTTP" record: &{NAME uid [groups] map[]} is acting as &{NAME  [groups] map[]}
         _place("is acting as", r"&\{", r"[^}\n]++"),
-        _place("DefaultInfo|Impersonate-User", rf"DefaultInfo\{{Name:{QUOTE}|Impersonate-User: ", r'[^"\\\n]++'),
+        _place("DefaultInfo", rf"DefaultInfo\{{Name:{QUOTE}", r'[^"\\\n]++'),
+        _place("Impersonate-User", "Impersonate-User: ", r'[^"\\\n]++'),
         # A client certificate's subject, an identity of AWS, and an e-mail address
         _place("CN=", r"\bCN=", r'[^\s,"\\]++'),
         _place("arn:aws", "", r"arn:aws[\w-]{0,10}+:(?:iam|sts)::[\w:/@.+=-]++"),

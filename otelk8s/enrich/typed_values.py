@@ -8,6 +8,7 @@ from otelk8s.model.http import HTTP_METHODS, http_method
 from otelk8s.model.timestamps import MILLISECOND, parse_go_duration
 
 AUDIT_ID = "audit-id"
+PARENT_KEYS = ("http", "url", "user_agent", "client")  # what stands before the dot in the keys that are added
 
 Attributes = dict[str, Any]
 
@@ -33,9 +34,9 @@ _KEY_OF_NO_OBJECT = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_KEY = 200
-_STATUS_CODE = re.compile(r"[1-5]\d\d", re.ASCII)
+_STATUS_CODES = {str(code): code for code in range(100, 600)}
 # 192.0.2.7:37616 or [2001:db8::7]:37616
-_HOST_AND_PORT = re.compile(r"\[?(?P<host>[^\[\]]{1,64}?)\]?:(?P<port>\d{1,5})", re.ASCII)
+_HOST_AND_PORT = re.compile(r"(?P<host>[\w.]++|\[[^\]]++\]):(?P<port>\d{1,5})", re.ASCII)
 
 
 def typed_values(pairs: Mapping[str, Any]) -> Attributes:
@@ -67,7 +68,7 @@ def _reference(key: str, parts: Mapping[str, Any]) -> Attributes:
 
 def _status(value: Any, _: Mapping[str, Any]) -> Attributes:
     code = str(value.get("code") if isinstance(value, dict) else value)
-    return {"http.response.status_code": int(code)} if _STATUS_CODE.fullmatch(code) else {}
+    return {"http.response.status_code": _STATUS_CODES[code]} if code in _STATUS_CODES else {}
 
 
 def _method(value: Any, _: Mapping[str, Any]) -> Attributes:
@@ -95,7 +96,7 @@ def _client(value: Any, _: Mapping[str, Any]) -> Attributes:
     if isinstance(value, list) and value:  # an audit event lists the client, and then any proxies
         return {"client.address": str(value[0])}
     found = _HOST_AND_PORT.fullmatch(value) if isinstance(value, str) else None
-    return {"client.address": found["host"], "client.port": int(found["port"])} if found else {}
+    return {"client.address": found["host"].strip("[]"), "client.port": int(found["port"])} if found else {}
 
 
 def _audit_id(value: Any, _: Mapping[str, Any]) -> Attributes:

@@ -5,8 +5,9 @@ from hashlib import blake2s
 
 from otelk8s.model.records import Block
 
+_HEX = "[0-9A-Fa-f]"
 # 6bc0f8a2-3c1d-4e5f-8a9b-0c1d2e3f4a5b, with or without its dashes. A client may choose any other text as its audit id.
-_UUID = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{4}\1[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
+_UUID = re.compile(rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|{_HEX}{{32}}")
 
 
 def assign_ids(blocks: list[Block], *, from_audit_id: bool, salt: str) -> None:

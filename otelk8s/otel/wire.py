@@ -24,6 +24,7 @@ _WIRE_TYPES = {
     FieldDescriptor.TYPE_BYTES: _LENGTH_FIRST,
     FieldDescriptor.TYPE_MESSAGE: _LENGTH_FIRST,
 }
+_SMALL = 1024  # integers below this recur, as sizes and status codes do, so they are worth caching
 _DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and each level of a map takes three
 
 double = Struct("<d").pack
@@ -76,14 +77,16 @@ def text_prefix(tag: bytes, length: int) -> bytes:
 
 def any_value(value: Any, depth: int = 0) -> bytes:
     """The content of an `AnyValue`. What OTLP has no type for, such as an integer past 64 bits, becomes text."""
-    if isinstance(value, str):
-        return field(_VALUE.string_value, value.encode())
     if isinstance(value, float):
         return _VALUE.double_value + double(value)
     if isinstance(value, bool):
         return _VALUE.bool_value + _VARINTS[value]
+    if isinstance(value, int) and 0 <= value < _SMALL:
+        return _VALUE.int_value + _VARINTS[value]
     if isinstance(value, int) and -(2**63) <= value < 2**63:
         return _VALUE.int_value + varint(value % 2**64)
+    if isinstance(value, str):
+        return field(_VALUE.string_value, value.encode())
     if isinstance(value, bytes):
         return field(_VALUE.bytes_value, value)
     if value is None:
@@ -102,23 +105,27 @@ def attributes(tag: bytes, values: Mapping[Any, Any], depth: int = 0) -> bytes:
     """A repeated `KeyValue` field. Keys recur, so all that stands before a value's own bytes is cached."""
     parts = []
     for key, value in values.items():
-        kind = type(value)
-        if kind is str:
+        if type(value) is str:
             encoded = value.encode()
-        elif kind is float:
-            encoded = double(value)
+            parts.append(_TEXT_PAIR_PREFIXES[tag, key, len(encoded)])
         else:
             encoded = any_value(value, depth)
-        parts.append(_PAIR_PREFIXES[tag, key, kind, len(encoded)])
+            parts.append(_PAIR_PREFIXES[tag, key, len(encoded)])
         parts.append(encoded)
     return b"".join(parts)
 
 
-def _pair_prefix(pair: tuple[bytes, Any, type, int]) -> bytes:
-    tag, key, kind, length = pair
-    opening = {str: _VALUE.string_value + varint(length), float: _VALUE.double_value}.get(kind, b"")
-    opening = field(_PAIR.key, str(key).encode()) + prefix(_PAIR.value, length, opening)
-    return prefix(tag, length, opening)
+def _pair_prefix(pair: tuple[bytes, Any, int]) -> bytes:
+    """The start of a `KeyValue` field, up to the content of an `AnyValue` of this length."""
+    tag, key, length = pair
+    return prefix(tag, length, field(_PAIR.key, str(key).encode()) + prefix(_PAIR.value, length))
 
 
-_PAIR_PREFIXES = Memo(_pair_prefix, size=8192)
+def _text_pair_prefix(pair: tuple[bytes, Any, int]) -> bytes:
+    """The start of a `KeyValue` field, up to a string of this length."""
+    tag, key, length = pair
+    return prefix(tag, length, field(_PAIR.key, str(key).encode()) + text_prefix(_PAIR.value, length))
+
+
+_PAIR_PREFIXES = Memo(_pair_prefix)
+_TEXT_PAIR_PREFIXES = Memo(_text_pair_prefix, size=8192)
