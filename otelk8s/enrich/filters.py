@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from otelk8s.model.facts import AUDIT_EVENT
 from otelk8s.model.log_settings import DropRule, Logs
 from otelk8s.model.memo import Memo
 from otelk8s.model.output import Output
@@ -47,12 +48,14 @@ _STARTING_A_CONTROLLER = re.compile(r"Starting (?:.{0,80}(?:[Cc]ontroller|Finali
 
 
 class LogFilter:
-    """Applies the `logs` section, apart from `audit_events`."""
+    """Applies the `logs` section. Audit events that are not traced have been left out before, where it says so."""
 
     def __init__(self, settings: Logs) -> None:
         self._settings = settings
         self._least_severity, _ = SEVERITIES[settings.min_severity[0].upper()]
-        self._drops_nothing = replace(settings, audit_events="all") == Logs()
+        if settings.min_severity == "debug":  # the default keeps OTLP's TRACE too
+            self._least_severity = 0
+        self._drops_nothing = settings == Logs()
         self._rules_for = Memo(self._fitting_rules)
 
     def logs_of(self, output: Output) -> Output:
@@ -72,7 +75,9 @@ class LogFilter:
         return replace(output, records=kept, in_order=[each for each in output.in_order if id(each) not in dropped])
 
     def _reason_to_drop(self, record: Record) -> str:
-        if 0 < _severity_number(record) < self._least_severity and self._settings.min_severity != "debug":
+        if record.event_name == AUDIT_EVENT and self._settings.audit_events == "none":
+            return "audit_events"
+        if 0 < _severity_number(record) < self._least_severity:
             return "severity"
         if self._settings.drop_start_up and _is_start_up_routine(record):
             return "start_up"

@@ -72,12 +72,12 @@ class Redactor:
     def record(self, record: Record) -> None:
         """Change a record in place. A Forward entry in its origin is left to `inline`, which sends it back."""
         message = self._texts[record.message]
-        header, _, rest = record.text.partition("] ")
+        header, bracket, rest = record.text.partition("] ")
         if record.text == record.message:
             record.text = message
-        elif record.site and header.endswith(record.site):  # klog's header has nothing to hide
+        elif record.site and bracket and header.endswith(record.site):  # klog's header has nothing to hide
             rest = message if rest == record.message else self.text(rest)
-            record.text = f"{header}] {rest}"
+            record.text = header + bracket + rest
         else:
             record.text = self.text(record.text)
         record.message = message

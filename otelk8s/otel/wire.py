@@ -24,7 +24,6 @@ _WIRE_TYPES = {
     FieldDescriptor.TYPE_BYTES: _LENGTH_FIRST,
     FieldDescriptor.TYPE_MESSAGE: _LENGTH_FIRST,
 }
-_SMALL = 1024  # integers below this recur, as sizes and status codes do, so they are worth caching
 _DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and each level of a map takes three
 
 double = Struct("<d").pack
@@ -81,8 +80,6 @@ def any_value(value: Any, depth: int = 0) -> bytes:
         return _VALUE.double_value + double(value)
     if isinstance(value, bool):
         return _VALUE.bool_value + _VARINTS[value]
-    if isinstance(value, int) and 0 <= value < _SMALL:
-        return _VALUE.int_value + _VARINTS[value]
     if isinstance(value, int) and -(2**63) <= value < 2**63:
         return _VALUE.int_value + varint(value % 2**64)
     if isinstance(value, str):

@@ -10,6 +10,7 @@ from otelk8s.model.records import Run
 from otelk8s.model.sources import Source
 from tests.support.logs import AUDIT_ID, START, UPDATE, block
 from tests.support.reading import NOW, convert, pipeline_of
+from tests.support.requests import audit
 
 TRACE_ID = AUDIT_ID.replace("-", "")
 
@@ -137,6 +138,23 @@ def test_dropping_a_blocks_log_leaves_its_spans():
     output = convert(UPDATE, logs=Logs(min_severity="error"))
     assert output.logs == []
     assert output.span_facts() == convert(UPDATE).span_facts() != []
+
+
+def test_an_audit_event_can_make_a_trace_and_no_log():
+    output = convert([audit()], logs=Logs(audit_events="none"))
+    assert output.logs == []
+    assert output.span_facts() == convert([audit()]).span_facts() != []
+
+
+def test_a_rule_can_name_an_event():
+    output = convert([audit(), line("kept")], logs=Logs(drop=(DropRule(event_name="k8s.aud*"),)))
+    assert output.bodies == ["kept"]
+
+
+def test_an_audit_events_log_has_its_event_name_and_typed_values():
+    (log,) = convert([audit()]).logs
+    assert log.event_name == "k8s.audit"
+    assert log.attributes["http.response.status_code"] == log.attributes["responseStatus"]["code"]
 
 
 def test_each_drop_is_counted_once_by_its_reason():
