@@ -5,7 +5,7 @@ import contextlib
 import re
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig
 from lightkube.resources.core_v1 import Namespace, Node, Pod
@@ -14,9 +14,16 @@ from otelk8s.model.settings import Kubernetes, UsageError
 from otelk8s.model.sources import Source, image_attributes
 from otelk8s.model.telemetry import Telemetry
 
-Key = tuple[str, str, str]  # kind, namespace, name
 
-_CLUSTER: Key = ("cluster", "", "kube-system")
+class Key(NamedTuple):
+    """An object to look up."""
+
+    kind: str
+    namespace: str
+    name: str
+
+
+_CLUSTER = Key("cluster", "", "kube-system")  # a cluster's uid is, by convention, that namespace's
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _MOST_OBJECTS = 5000
 _TIMEOUT_SECONDS = 5
@@ -31,7 +38,7 @@ _PROVIDERS = {"aws": "aws", "gce": "gcp", "azure": "azure", "alicloud": "alibaba
 
 
 class KubernetesDirectory:
-    """An answer is kept until a newer one comes, however long the API is down."""
+    """A cache of look-ups that `run` fills. An answer is kept until a newer one comes, even if the API is down."""
 
     def __init__(self, settings: Kubernetes, telemetry: Telemetry) -> None:
         try:
@@ -50,11 +57,13 @@ class KubernetesDirectory:
 
     def attributes_of(self, source: Source) -> Mapping[str, Any]:
         """A static pod's uid differs by route, so pods are found by namespace and name."""
-        pod = self._get(("pod", source.namespace, source.pod)) if source.namespace and source.pod else {}
+        pod = self._get(Key("pod", source.namespace, source.pod)) if source.namespace and source.pod else {}
         node = source.node or pod.get("node", "")
         image = pod.get("images", {}).get(source.container)
         found = self._get(_CLUSTER) | (image_attributes(image) if image else {})
-        return found | ({"k8s.node.name": node} | self._get(("node", "", node)) if node else {})
+        if node:
+            found |= {"k8s.node.name": node} | self._get(Key("node", "", node))
+        return found
 
     def _get(self, key: Key) -> dict[str, Any]:
         if key not in self._due and all(map(_NAME.fullmatch, filter(None, key))):  # a name goes into a URL
@@ -84,12 +93,12 @@ class KubernetesDirectory:
             except Exception as error:  # whatever the client raises, records go on without it
                 failures += 1
                 problem = f"look-ups fail ({type(error).__name__}); records go on with what is known"
-                self._telemetry.problems["Kubernetes API"] = problem
+                self._telemetry.set_problem("Kubernetes API", problem)
                 self._telemetry.warn(("kubernetes",), f"Kubernetes API: {problem}")
                 await asyncio.sleep(min(_LONGEST_BACKOFF, 0.5 * 2 ** min(failures, 10)))
             else:
                 failures = 0
-                self._telemetry.problems.pop("Kubernetes API", None)
+                self._telemetry.clear_problem("Kubernetes API")
                 await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _prime(self) -> bool:
@@ -97,9 +106,9 @@ class KubernetesDirectory:
         with contextlib.suppress(ApiError):
             async for pod in self._client.list(Pod, namespace="kube-system", labels={"component": "kube-apiserver"}):
                 described = _describe_pod(pod)
-                self._learn(("pod", "kube-system", (pod.metadata and pod.metadata.name) or ""), described)
+                self._learn(Key("pod", "kube-system", (pod.metadata and pod.metadata.name) or ""), described)
                 if described["node"]:
-                    self._get(("node", "", described["node"]))
+                    self._get(Key("node", "", described["node"]))
         return True
 
     async def _look_up(self, key: Key) -> None:
