@@ -9,7 +9,8 @@ from otelk8s.klog.grammar import MARK
 APISERVER = "kube-apiserver"
 
 _QUOTE = r'\\{0,7}"'  # escaped once more by each envelope around it
-_AUDIT = re.compile(rf"{_QUOTE}(?:auditID|AuditId){_QUOTE}: ?{_QUOTE}|{_QUOTE}methodName{_QUOTE}: ?{_QUOTE}io\.k8s\.")
+# Keys of an audit event, of AKS's table and of GKE's entry. `auditID` would not do, since klog records have it too.
+_AUDIT = re.compile(rf"stageTimestamp{_QUOTE}|StageReceivedTime{_QUOTE}|methodName{_QUOTE}: ?{_QUOTE}io\.k8s\.")
 # "caller":"wal/wal.go:805" from etcd 3.5 on, and `2020-06-01 10:00:00.000000 W | etcdserver: ...` before.
 _ETCD_PACKAGES = "etcdserver|etcdmain|etcdhttp|embed|wal|mvcc|rafthttp|v3rpc|txn|traceutil|membership|v3compactor"
 _ETCD = re.compile(
@@ -19,7 +20,7 @@ _ETCD = re.compile(
 _ETCD_CLIENT = re.compile(rf"logger{_QUOTE}: ?{_QUOTE}etcd-client|/retry_interceptor\.go:")
 _KINE = re.compile(rf"msg(?:=|{_QUOTE}: ?){_QUOTE}(?:Slow SQL|COMPACT |Compact failed|Kine available|Starting kine)")
 # klog as JSON, and GKE's entries, from which the header has been taken.
-_HEADERLESS_KLOG = re.compile(rf"ts{_QUOTE}: ?[\d.]{{10,30}}, ?{_QUOTE}caller|{_QUOTE}sourceLocation{_QUOTE}")
+_HEADERLESS_KLOG = re.compile(rf"ts{_QUOTE}: ?[\d.]{{10,30}}, ?{_QUOTE}caller|sourceLocation{_QUOTE}")
 _RECORDS = (MARK, _AUDIT, _ETCD, _ETCD_CLIENT, _KINE, _HEADERLESS_KLOG)
 _CALL_SITE = re.compile(r'[ /](\w{1,60})\.go:\d{1,9}[\]"]', re.ASCII)  # ` cacher.go:42]` or `"cacher/cacher.go:42"`
 

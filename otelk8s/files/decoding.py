@@ -26,6 +26,7 @@ DAMAGE = (OSError, EOFError, MemoryError, zlib.error, lzma.LZMAError, zstd.ZstdE
 _MOST_LAYERS = 3  # CloudWatch through Firehose is compressed twice
 _MOST_EXPANSION = 200  # logs shrink by 10 to 50 times
 _FREE_EXPANSION = 16 * MIB
+_DECOMPRESSORS_BUFFER = 160 * 1024  # what a decompressor may have read and not yet used
 _MAGIC_LENGTH = 10
 # How each kind of compressed file starts, and what opens it. pzstd starts with a frame that is to be skipped.
 _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
@@ -87,14 +88,20 @@ def _decompressed(opener: Callable[..., Any], chunks: Iterable[bytes]) -> Iterat
 def _within_limit(chunks: Iterator[bytes], stored: "_ChunkFile") -> Iterator[bytes]:
     """Hold back what may be the start of a bomb, so that the refusal need not wait until all that has been parsed."""
     expanded = 0
-    held = []
-    for chunk in chunks:
-        expanded += len(chunk)
-        check_expansion(stored.length_read, expanded)
-        held.append(chunk)
-        if expanded <= _MOST_EXPANSION * stored.length_read:
-            yield from held
-            held.clear()
+    held: list[bytes] = []
+    try:
+        for chunk in chunks:
+            expanded += len(chunk)
+            check_expansion(stored.length_read, expanded)
+            held.append(chunk)
+            if expanded <= _MOST_EXPANSION * (stored.length_read - _DECOMPRESSORS_BUFFER):
+                yield from held
+                held.clear()
+    except PastLimit:
+        raise
+    except Unreadable:
+        yield from held
+        raise
     yield from held
 
 
@@ -114,11 +121,19 @@ def decode(chunks: Iterable[bytes]) -> Iterator[str]:
 def peek(chunks: Iterable[bytes], length: int) -> tuple[bytes, Iterator[bytes]]:
     """At least the first `length` bytes, and all the chunks again. A pipe that has begun to talk is not waited for."""
     start, rest = b"", iter(chunks)
-    while len(start) < length and (chunk := next(rest, None)) is not None:
-        if not chunk and len(start) >= _MAGIC_LENGTH:
-            return start, chain([start, chunk], rest)
-        start += chunk
+    try:
+        while len(start) < length and (chunk := next(rest, None)) is not None:
+            if not chunk and len(start) >= _MAGIC_LENGTH:
+                return start, chain([start, chunk], rest)
+            start += chunk
+    except Unreadable as failure:
+        return start, _failing_after(start, failure)
     return start, chain([start], rest)
+
+
+def _failing_after(chunk: bytes, failure: Unreadable) -> Iterator[bytes]:
+    yield chunk
+    raise failure
 
 
 class _ChunkFile(io.RawIOBase):

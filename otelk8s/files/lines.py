@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 
-from otelk8s.klog.grammar import MARK
+from otelk8s.klog.grammar import MARK, find_mark
 from otelk8s.wrappings.flattened import split_flattened
 
 # Lists of lines. An empty list means that a pipe is idle.
@@ -77,7 +77,7 @@ def _split(text: str) -> list[str]:
 
 def _has_cr_breaks(line: str) -> bool:
     """A lone CR ends a line only where klog text follows it. Elsewhere it is part of a message."""
-    return "\r" in line and any(MARK.search(part, 0, 500) for part in line.split("\r")[1:])
+    return "\r" in line and any(map(find_mark, line.split("\r")[1:]))
 
 
 def _cut_long_line(buffer: Buffer, window: int, longest: int) -> list[str]:

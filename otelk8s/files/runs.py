@@ -18,7 +18,7 @@ from otelk8s.files.forms import read_lines, until_failure
 from otelk8s.files.lines import WINDOW, Batches
 from otelk8s.files.sections import split_sections
 from otelk8s.klog.clock import first_block_date
-from otelk8s.klog.grammar import MARK
+from otelk8s.klog.grammar import LONGEST_PREFIX, MARK, find_mark
 from otelk8s.model.records import PrintedDate, Run
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import parse_instant
@@ -28,8 +28,7 @@ from otelk8s.wrappings.order import is_newest_first
 _RUN_LINES = 1000
 _LOOK_AHEAD_LENGTH = 8 * WINDOW
 _LINE_COST = 8  # so that blank lines also fill the look-ahead
-_LONGEST_PREFIX = 500
-_LINE_START = re.compile(rf'{MARK.pattern}|\{{"', re.ASCII)
+_LINE_START = re.compile(rf'{MARK.pattern}|\{{\s*+"', re.ASCII)
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d[T ]")
 # A prefix that names no source: times, numbers and levels, a container runtime's, or CoreDNS's `[INFO] plugin/x: `.
 _NAMELESS_PREFIX = re.compile(r"[^a-z]*+(?:std(?:out|err) [FP] )?[^a-z]*+(?:plugin/\S+ .*)?")
@@ -98,7 +97,7 @@ def _section_runs(batches: Batches, source: Source, reading: Reading, bundle_day
 def _service_of(lines: list[str], path: str, reading: Reading) -> str:
     """The program that the lines show, or empty text to leave that to their wrappings or to the default."""
     for line in lines:
-        start = _LINE_START.search(line, 0, _LONGEST_PREFIX)
+        start = _LINE_START.search(line, 0, LONGEST_PREFIX)
         if start and not _NAMELESS_PREFIX.fullmatch(line, 0, start.start()):
             return ""
     text = "\n".join(lines)
@@ -163,7 +162,7 @@ def _peek_inside(line: str) -> envelopes.Opened:
     if isinstance(event, dict):
         opened = envelopes.open_envelope(line, event, Source(), 0, set())
         return replace(opened, stamp=0) if opened.final else opened
-    mark = MARK.search(line, 0, _LONGEST_PREFIX)
+    mark = find_mark(line)
     day = _ISO_DAY.search(line, 0, mark.start()) if mark else None
     return envelopes.Opened(line, Source(), parse_instant(line[day.start() :]) if day else 0)
 

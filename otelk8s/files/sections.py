@@ -30,18 +30,23 @@ _LONGEST_MARKER = 1200
 def split_sections(batches: Batches, whole: Source) -> Iterator[tuple[Source | None, list[str]]]:
     """Each batch with the source of its section: `whole` outside any, and None in one that is no log.
 
-    The lines that mark the sections are left out.
+    A title is the first line of its section. A dump's markers are left out, so that END continues no record.
     """
     source: Source | None = whole
     for lines in batches:
         start = 0
         for position in [at for at, line in enumerate(lines) if "==" in line[-8:]]:
             line = lines[position].rstrip()
-            if marker := _DUMP.search(line, max(0, len(line) - _LONGEST_MARKER)) or _TITLE.match(line):
-                before = line[: marker.start()].strip(" \t*>")  # the last line of a log may have no newline
-                if section := lines[start:position] + ([before] if before else []):
-                    yield source, section
-                source, start = _source_after(marker, whole), position + 1
+            marker = _DUMP.search(line, max(0, len(line) - _LONGEST_MARKER)) or _TITLE.match(line)
+            if not marker:
+                continue
+            section = [*lines[start:position], line[: marker.start()]]  # a log's last line may have no newline
+            while section and not section[-1].strip(" \t*>"):
+                section.pop()
+            if section:
+                yield source, section
+            source = _source_after(marker, whole)
+            start = position + 1 if marker.re is _DUMP else position
         if start < len(lines) or not lines:
             yield source, lines[start:]
 

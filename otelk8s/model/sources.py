@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -72,6 +73,7 @@ _POD_LOG = re.compile(r"pods[/.]([a-z0-9-]+)_([a-z0-9.-]+)_([0-9a-f-]+)[/.]([a-z
 _EKS_GROUP = re.compile(r"/aws/eks/([^/]+)/cluster")
 _EKS_STREAM = re.compile(r"(.+?)(?:-audit)?-[0-9a-f]{32}")  # kube-apiserver-HEX or kube-apiserver-audit-HEX
 _LONGEST_PATH = 1024
+_MOST_ATTRIBUTE_BYTES = 320 * 1024  # Kubernetes allows a pod 256 KiB of annotations
 
 
 def with_resource(source: Source, resource: Mapping[str, Any]) -> Source:
@@ -85,8 +87,21 @@ def with_resource(source: Source, resource: Mapping[str, Any]) -> Source:
         elif value is not None:
             others[key] = value
     if others:
-        fields["attributes"] = pack_attributes(unpack_attributes(source.attributes) | others)
+        fields["attributes"] = _packed_within_limit(unpack_attributes(source.attributes) | others)
     return replace(source, **fields) if fields else source
+
+
+def _packed_within_limit(attributes: dict[str, Any]) -> bytes:
+    """A source's attributes are copied into every batch, so the largest give way and are counted."""
+    packed = pack_attributes(attributes)
+    if len(packed) <= _MOST_ATTRIBUTE_BYTES:
+        return packed
+    sizes = {key: len(pack_attributes({key: value})) for key, value in attributes.items()}
+    smallest_first = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[key] for key in smallest_first)
+    dropped = {key for key, total in zip(smallest_first, totals, strict=True) if total > _MOST_ATTRIBUTE_BYTES}
+    kept = {key: value for key, value in attributes.items() if key not in dropped}
+    return pack_attributes(kept | {"otelk8s.dropped_attributes": len(dropped)})
 
 
 def resource_attributes(source: Source) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from otelk8s.klog.grammar import MARK
+from otelk8s.klog.grammar import MARK, find_mark
 from otelk8s.klog.lines import Parsed
 from otelk8s.klog.values import read_pairs
 from otelk8s.model.limits import NESTING
@@ -161,8 +161,8 @@ def open_envelope(whole: str, document: Document, source: Source, stamp: int, sh
         return _klog_json(text, document, source, stamp)
     shape = str(zlib.crc32(f"{','.join(document)}|{document.get('component')}".encode(errors="replace")))
     holds_json = bool(_JSON_RECORD.match(text))
-    mark = None if holds_json else MARK.search(text, 0, 500)
-    has_header = bool(mark and mark[1])
+    mark = None if holds_json else find_mark(text)
+    has_header = bool(mark and mark["severity"])
     of_a_vendor = key != "msg" and not _OWN_KEYS.isdisjoint(document)
     if not key or not (mark or holds_json or of_a_vendor or shape in shapes):
         return Opened(whole, source, stamp, _parsed(document, "" if key == "msg" else key), final=True)

@@ -55,6 +55,11 @@ _STREAM = ("stream", "Stream")
 _LOG_GROUP = ("logGroup", "logGroupName", "@log")
 _LOG_STREAM = ("logStream", "logStreamName", "@logStream")
 _RESOURCE_ID = ("resourceId", "_ResourceId", "ResourceId")
+_JSON_COLUMNS = {
+    *("User", "SourceIps", "ObjectRef", "ResponseStatus", "Annotations"),  # AKS's audit tables
+    *("operation.first", "operation.last", "protoPayload.status.code"),  # GKE's audit log
+    *("labels", "kubernetes"),
+}
 _AKS_CLUSTER = re.compile(r"/managedclusters/([^/]+)", re.IGNORECASE)  # .../MANAGEDCLUSTERS/PROD
 
 
@@ -115,10 +120,10 @@ def _log_analytics_rows(table: Any) -> Iterator[Document]:
 
 
 def cell_value(column: str, cell: Any) -> Any:
-    """A table holds an object or a list as JSON text. These are the columns that are read as such."""
-    if column in ("User", "SourceIps", "ObjectRef", "ResponseStatus", "Annotations", "labels", "kubernetes"):
+    """A table holds an object, a list or a number as JSON text."""
+    if column in _JSON_COLUMNS:
         with contextlib.suppress(TypeError, ValueError, RecursionError):
-            return msgspec.json.decode(cell)
+            return msgspec.json.decode(cell.lower() if cell in ("TRUE", "True", "FALSE", "False") else cell)
     return cell
 
 

@@ -1,0 +1,362 @@
+"""Directories, archives and bundles, and which program wrote a log."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import os
+import tarfile
+import zipfile
+
+import pytest
+
+from otelk8s.commands import Failed
+from otelk8s.commands.inputs import Inputs
+from otelk8s.files import archives
+from otelk8s.files.decoding import Unreadable, zstd
+from otelk8s.files.reader import read_path
+from otelk8s.model.settings import Settings
+from otelk8s.model.timestamps import to_datetime
+from tests.support import logs
+
+LINES = [logs.BEFORE, *logs.UPDATE, logs.AFTER]
+TEXT = "\n".join(LINES) + "\n"
+CRI = [f"{logs.rfc3339(instant)} stderr F {line}\n" for instant, line in logs.with_stamps(LINES)]
+POD = "kube-system_kube-apiserver-cp-1_0a1b2c3d/kube-apiserver"
+ETCD = '{"level":"warn","ts":"2023-02-11T08:43:04.1Z","caller":"wal/wal.go:805","msg":"slow fdatasync","took":"2s"}\n'
+KINE = 'time="2023-07-26T13:16:00Z" level=info msg="Slow SQL (started: 2023-07-26 13:15:58) (total time: 1.6s): X"\n'
+SCHEDULER = 'I0211 08:43:08.200000       1 server.go:175] "Starting Kubernetes Scheduler" version="v1.34.1"\n'
+KUBELET = 'E0211 08:43:09.100000    4390 pod_workers.go:1298] "Error syncing pod, skipping" pod="shop/web"\n'
+ANYBODYS = "W0211 08:43:10.100000       1 reflector.go:547] failed to list *v1.Pod: connection refused\n"
+# The block is cut by both rotations, and the names do not sort from the oldest to the newest.
+ROTATED = {
+    f"{POD}/0.log": "".join(CRI[5:]),
+    f"{POD}/0.log.20250314-092655": "".join(CRI[3:5]),
+    f"{POD}/0.log.20250314-092654.gz": gzip.compress("".join(CRI[:3]).encode()),
+}
+
+
+def as_bytes(content):
+    return content.encode() if isinstance(content, str) else content
+
+
+def tree(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(as_bytes(content))
+    return root
+
+
+def tar_of(files):
+    with tarfile.open(fileobj=(memory := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(as_bytes(content))
+            archive.addfile(member, io.BytesIO(as_bytes(content)))
+    return memory.getvalue()
+
+
+def zip_of(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(memory := io.BytesIO(), "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return memory.getvalue()
+
+
+class Read:
+    """What the commands make of some paths."""
+
+    def __init__(self, *paths, **settings):
+        self.inputs = Inputs([str(path) for path in paths], Settings(**settings), skip_info=False)
+        self.by_source = [
+            (source, record)
+            for output in self.inputs
+            for source, records in output.records.items()
+            for record in records
+        ]
+        self.texts = sorted(record.text for _, record in self.by_source)
+        self.services = {source.service for source, _ in self.by_source}
+
+    def source_of(self, words):
+        return next(source for source, record in self.by_source if words in record.text)
+
+    def year_of(self, words):
+        return next(to_datetime(record.time).year for _, record in self.by_source if words in record.text)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="input", **settings):
+        return Read(tree(tmp_path, {name: content}) / name, **settings)
+
+    return read
+
+
+RECORDS = sorted([logs.BEFORE, "\n".join(logs.UPDATE), logs.AFTER])
+PACKINGS = {
+    "tar": tar_of,
+    "tar.gz": lambda files: gzip.compress(tar_of(files)),
+    "tar.xz": lambda files: lzma.compress(tar_of(files)),
+    "tar.bz2": lambda files: bz2.compress(tar_of(files)),
+    "tar.zst": lambda files: zstd.compress(tar_of(files)),
+    "zip": zip_of,
+    "zip.gz": lambda files: gzip.compress(zip_of(files)),
+    "zip from Windows": lambda files: zip_of({name.replace("/", "\\"): content for name, content in files.items()}),
+    "tar.gz in a zip": lambda files: zip_of({"node.tgz": gzip.compress(tar_of(files))}),
+    "zip in a tar.gz": lambda files: gzip.compress(tar_of({"a.txt": "a", "node.zip": zip_of(files)})),
+}
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bz2.compress, zstd.compress])
+def test_a_compressed_log_is_read_to_its_last_member(read, compress):
+    assert read(compress(TEXT[:300].encode()) + compress(TEXT[300:].encode())).texts == RECORDS
+
+
+def test_rotated_files_in_a_directory_are_one_log(tmp_path):
+    found = Read(tree(tmp_path, ROTATED))
+    assert found.texts == RECORDS
+    assert found.source_of("Trace").pod == "kube-apiserver-cp-1"
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_rotated_files_in_an_archive_are_one_log(read, packing):
+    found = read(PACKINGS[packing](ROTATED))
+    assert found.texts == RECORDS
+    assert found.source_of("Trace").pod == "kube-apiserver-cp-1"
+    assert found.inputs.unreadable == []
+
+
+def test_an_archive_on_a_pipe_is_read():
+    reading, writing = os.pipe()
+    os.write(writing, gzip.compress(tar_of(ROTATED)))
+    os.close(writing)
+    assert Read(f"/dev/fd/{reading}").texts == RECORDS
+    os.close(reading)
+
+
+def test_files_that_cannot_be_held_are_still_read_in_order(read, monkeypatch):
+    monkeypatch.setattr(archives, "_MOST_HELD", -1)
+    assert read(gzip.compress(tar_of(ROTATED))).texts == RECORDS
+
+
+@pytest.mark.parametrize(
+    "oldest_first",
+    [
+        ["api.log.10.gz", "api.log.2", "api.log"],
+        ["api.log-20250313", "api.log-20250314", "api.log"],
+        ["api-2025-03-14T09-26-54.000.log", "api-2025-03-14T09-26-55.000.log", "api.log"],
+        [f"{POD}/9.log", f"{POD}/10.log.20250314-092654", f"{POD}/10.log"],
+        [
+            f"namespaces/a/pods/b/c/c/logs/{name}"
+            for name in ("rotated/0.log.20250314-092654", "previous.log", "current.log")
+        ],
+    ],
+)
+def test_named_rotated_files_are_read_from_the_oldest(tmp_path, oldest_first):
+    tree(tmp_path, dict(zip(oldest_first, ["".join(CRI[:3]), "".join(CRI[3:5]), "".join(CRI[5:])], strict=True)))
+    assert Read(*sorted(tmp_path / name for name in oldest_first)).texts == RECORDS
+
+
+def test_files_named_for_addresses_are_not_taken_for_rotations(tmp_path):
+    found = Read(tree(tmp_path, {"api-192.0.2.1": ANYBODYS, "api-192.0.2.2": ANYBODYS}))
+    assert len({source.key for source, _ in found.by_source}) == 2
+
+
+def test_a_file_that_the_kubelet_is_compressing_is_read_once(tmp_path):
+    twice = ROTATED | {f"{POD}/0.log.20250314-092655.gz": gzip.compress("".join(CRI[3:5]).encode())}
+    assert Read(tree(tmp_path, twice)).texts == RECORDS
+
+
+def test_what_is_no_log_is_skipped_and_counted(tmp_path):
+    others = {
+        "notes.txt": "nothing here\n",
+        "empty.log": "",
+        "system.journal": b"LPKSHHRH\0\0\0\0MESSAGE=" + ANYBODYS.encode(),
+        "pod.yaml": f"---\napiVersion: v1\nkind: Pod\nstatus:\n  message: |\n    {ANYBODYS}",
+        "index.html": f"<html><pre>\n{ANYBODYS}",
+    }
+    found = Read(tree(tmp_path, {"api.log": TEXT} | others))
+    assert found.texts == RECORDS
+    assert found.inputs.skipped == len(others)
+    assert found.inputs.unreadable == []
+
+
+@pytest.mark.parametrize("content", ["nothing here\n", "", zip_of({"notes.txt": "nothing here\n"})])
+def test_a_named_input_with_no_records_is_an_error(read, content):
+    with pytest.raises(Failed, match="holds neither a klog record"):
+        read(content).inputs.check()
+
+
+def test_a_damaged_member_is_named_and_the_others_are_read(read):
+    found = read(zip_of({"a.log.gz": gzip.compress(ANYBODYS.encode())[:20], "b.log": TEXT}))
+    assert found.texts == RECORDS
+    assert "input/a.log.gz: its compressed data ends early" in found.inputs.unreadable[0]
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_tar_that_is_cut_off_gives_what_it_has_and_an_error(read, compress):
+    whole = compress(tar_of({"a.log": TEXT, "b.bin": os.urandom(200_000)}))
+    found = read(whole[: len(whole) // 2])
+    assert found.texts == RECORDS
+    assert "cut off or damaged" in found.inputs.unreadable[-1]
+
+
+def test_a_tar_with_a_damaged_header_is_an_error(read):
+    whole = tar_of({"a.log": ANYBODYS, "b.log": TEXT})
+    assert "cut off or damaged" in read(whole[:1024] + b"x" * 512 + whole[1536:]).inputs.unreadable[0]
+
+
+def nested(levels):
+    return zip_of({"inner.zip": nested(levels - 1)} if levels > 1 else {"api.log": TEXT})
+
+
+def header_of(size, kind=tarfile.REGTYPE):
+    member = tarfile.TarInfo("big")
+    member.size, member.type = size, kind
+    return member.tobuf()
+
+
+BLANK = b"\n" * 2**20
+REFUSED = {
+    "zstd bomb": (lambda: zstd.compress(BLANK) * 1000, "limit on expansion"),
+    "gzip bomb in a zip": (lambda: zip_of({"a.log.gz": gzip.compress(BLANK) * 1000}), "limit on expansion"),
+    "zip bomb": (lambda: zip_of({"a.log": BLANK * 24}), "limit on expansion"),
+    "tar bomb": (lambda: gzip.compress(header_of(2**32) + BLANK), "limit on expansion"),
+    "a huge header": (lambda: header_of(2**32, tarfile.XHDTYPE) + BLANK, "limit on an archive's header"),
+    "archives in archives": (lambda: nested(4), "limit on nesting"),
+    "gzip in gzip": (lambda: gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"x" * 20)))), "limit on nesting"),
+    "zip with bzip2": (lambda: zip_of({"api.log": TEXT}, zipfile.ZIP_BZIP2), "another method than deflate"),
+    "a workbook": (lambda: zip_of({"[Content_Types].xml": "", "xl/sharedStrings.xml": TEXT}), "save it as CSV"),
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_an_input_is_refused_before_any_of_it_is_parsed(read, kind):
+    make, message = REFUSED[kind]
+    found = read(make())
+    assert message in found.inputs.unreadable[0]
+    assert found.texts == []
+
+
+def test_archives_within_the_limit_on_nesting_are_read(read):
+    assert read(nested(3)).texts == RECORDS
+
+
+def test_too_many_members_are_refused(read, monkeypatch):
+    monkeypatch.setattr(archives, "_MOST_FILES", 2)
+    assert "limit on an archive's members" in read(tar_of(ROTATED)).inputs.unreadable[0]
+
+
+def test_the_library_is_told_what_could_not_be_read(tmp_path):
+    with pytest.raises(Unreadable, match="No such file"):
+        list(read_path(tmp_path / "missing.log", 1000))
+
+
+def test_kinds_export_gives_each_record_once_with_its_node(tmp_path):
+    journal = f"Feb 11 08:43:09 kind-cp kubelet[4390]: {KUBELET}"
+    files = {
+        "kind-cp/kubernetes-version.txt": "v1.34.1",
+        "kind-cp/kubelet.log": journal,
+        "kind-cp/journal.log": journal,
+        f"kind-cp/pods/{POD}/0.log": "".join(CRI),
+        f"kind-cp/containers/kube-apiserver-cp-1_kube-system_kube-apiserver-{'0f' * 32}.log": "".join(CRI),
+    }
+    found = Read(tree(tmp_path, files))
+    assert found.texts == sorted([*RECORDS, KUBELET.strip()])
+    assert found.source_of("Trace").node == "kind-cp"
+
+
+def test_a_link_to_a_file_that_is_read_anyway_is_left_out(tmp_path):
+    tree(tmp_path, {"b.log": TEXT})
+    (tmp_path / "a.log").symlink_to("b.log")
+    (tmp_path / "loop").symlink_to(".")
+    assert Read(tmp_path).texts == RECORDS
+
+
+def test_must_gather_names_each_pod_and_container(tmp_path):
+    name = "image/namespaces/openshift-etcd/pods/etcd-master-0/etcd/etcd/logs/current.log"
+    source = Read(tree(tmp_path, {name: f"2023-02-11T08:43:04.1Z {ETCD}"})).source_of("fdatasync")
+    assert source.label == "openshift-etcd/etcd-master-0/etcd"
+
+
+def dump_section(container, text):
+    marker = f"logs for container {container} of pod kube-system/{container}-cp-1 ====\n"
+    return f"==== START {marker}{text}==== END {marker}"
+
+
+def objects(kind):
+    return json.dumps({"kind": kind, "apiVersion": "v1", "items": [{"message": KUBELET}]}, indent=4) + "\n"
+
+
+YAML_OBJECTS = f"apiVersion: v1\nitems:\n- message: |\n    {KUBELET}kind: PodList\n"
+
+
+@pytest.mark.parametrize("lists", [objects("NodeList") + objects("EventList"), YAML_OBJECTS], ids=["json", "yaml"])
+def test_a_cluster_dump_gives_its_logs_and_not_its_objects(read, lists):
+    found = read(lists + dump_section("kube-apiserver", TEXT) + lists + dump_section("web", ANYBODYS.strip()))
+    assert found.texts == sorted([*RECORDS, ANYBODYS.strip()])
+    assert found.source_of("failed to list").label == "kube-system/web-cp-1/web"
+
+
+@pytest.mark.parametrize("star", ["", "* "])
+def test_each_section_of_minikubes_logs_is_its_own_source(read, star):
+    sections = {"dmesg": "[0.1] oops\n", "kube-proxy [1b2c3d4e5f60]": ANYBODYS, "kubelet": KUBELET}
+    found = read("".join(f"{star}\n{star}==> {title} <==\n{star}{text}\n" for title, text in sections.items()))
+    assert found.services == {"kube-proxy", "kubelet"}
+    assert found.source_of("failed to list").service == "kube-proxy"
+
+
+def test_a_section_takes_its_year_from_a_later_one(read):
+    assert read(dump_section("kube-scheduler", SCHEDULER) + dump_section("etcd", ETCD)).year_of("Scheduler") == 2023
+
+
+@pytest.mark.parametrize("packing", ["tar.gz", "zip"])
+def test_a_member_takes_its_year_from_another(read, packing):
+    assert read(PACKINGS[packing]({"a.log": SCHEDULER, "b.log": ETCD})).year_of("Scheduler") == 2023
+
+
+def test_a_named_file_takes_its_year_from_another(tmp_path):
+    tree(tmp_path, {"a.log": SCHEDULER, "b.log": ETCD})
+    assert Read(tmp_path / "a.log", tmp_path / "b.log").year_of("Scheduler") == 2023
+
+
+def test_the_users_year_comes_before_a_neighbours(read):
+    assert read(zip_of({"a.log": SCHEDULER, "b.log": ETCD}), year=2020).year_of("Scheduler") == 2020
+
+
+def test_a_neighbour_from_just_after_new_year_gives_the_year_before(read):
+    files = {"a.log": SCHEDULER.replace("0211", "1231"), "b.log": ETCD.replace("02-11", "01-01")}
+    assert read(zip_of(files)).year_of("Scheduler") == 2022
+
+
+@pytest.mark.parametrize(
+    ("text", "service"),
+    [
+        (SCHEDULER, "kube-scheduler"),
+        (KUBELET, "kubelet"),
+        (f"2025-02-11T08:43:09.1Z stderr F {KUBELET}", "kubelet"),
+        (json.dumps({"log": KUBELET, "stream": "stderr"}), "kubelet"),
+        ('{"ts":1739263389100.1,"caller":"replicaset/replica_set.go:560","msg":"a","v":0}', "kube-controller-manager"),
+        (f"[INFO] plugin/kubernetes: {logs.UPDATE[-1]}", "coredns"),
+        (ETCD, "etcd"),
+        ("2020-06-01 10:00:00.000000 W | wal: sync duration of 1.7s, expected less than 1s", "etcd"),
+        (KINE, "kine"),
+        ('time="2025-02-11T08:43:00Z" level=info msg="Starting k3s v1.30.2+k3s1"\n' + KUBELET + TEXT, "k3s"),
+        (ANYBODYS, "kube-apiserver"),
+        (SCHEDULER + TEXT, "kube-apiserver"),
+        (f"[pod/a-1/agent] {KUBELET}", "agent"),
+    ],
+)
+def test_a_logs_own_lines_show_its_program(read, text, service):
+    found = read(text)
+    assert found.services == {service}
+    assert found.inputs.unreadable == []
+
+
+def test_a_files_name_shows_its_program_where_its_lines_do_not(read):
+    assert read(ANYBODYS, "kube-scheduler-cp-1.log").services == {"kube-scheduler"}
+
+
+def test_the_users_service_comes_before_a_guess(read):
+    assert read(KUBELET, service="agent").services == {"agent"}
