@@ -1,6 +1,7 @@
 """The intake, processor and store of `serve`, in this process. Nothing is exported: output stays in the queue."""
 
 import asyncio
+import contextlib
 import functools
 import math
 
@@ -41,29 +42,45 @@ def chunk_of(lines, source="test", chunk_id=""):
 class CommitPath:
     """`settings` are keys of the config file. Leaving the `async with` block is like a kill: nothing is flushed."""
 
-    def __init__(self, directory=None, on_block=None, **settings):
+    def __init__(self, directory=None, telemetry=None, **settings):
+        self.given = settings
         self.settings = msgspec.convert({"exporters": _NEVER_DIALLED} | settings, Settings)
-        self.telemetry = Telemetry()
-        self.activity = RecentActivity(self.telemetry, on_block)
+        self.telemetry = telemetry or Telemetry()
+        self.activity = RecentActivity(self.telemetry)
         self.directory = directory
-        self.store = Store(directory, self.telemetry)
 
     async def __aenter__(self):
-        targets = resolve_targets(self.settings)
-        self.outbox = Outbox(self.store, targets, lambda *_: True, self.telemetry)
-        for delivery in self.outbox.tasks:
-            delivery.cancel()
-        new_pipeline = pipeline_maker(self.settings, Enricher(Defaults()), targets)
+        self._targets = resolve_targets(self.settings)
+        self.store = Store(self.directory, self.telemetry)
+        self.outbox = Outbox(self.store, self._targets, lambda *_: True, self.telemetry)
+        await self.store.cancel_exports(self.outbox.tasks)
+        await self._start()
+        return self
+
+    async def __aexit__(self, *_):
+        await self._kill()
+        await self.outbox.close()
+
+    async def _start(self):
+        new_pipeline = pipeline_maker(self.settings, Enricher(Defaults()), self._targets)
         self.processor = Processor(new_pipeline, self.outbox, self.activity, self.directory)
         await self.processor.restore(0)
         self.intake = Intake(self.settings.queue, self.processor, self.outbox, self.telemetry)
         self._running = asyncio.create_task(self.intake.run())
-        return self
 
-    async def __aexit__(self, *_):
+    async def _kill(self):
         self._running.cancel()
-        await asyncio.gather(self._running, return_exceptions=True)
-        await self.outbox.close()
+        with contextlib.suppress(asyncio.CancelledError):
+            await self._running
+
+    async def restart(self):
+        """Go on with only what the store has."""
+        await self._kill()
+        await self._start()
+
+    async def let_time_pass(self, seconds):
+        self.intake._accepting_seconds += seconds
+        await self.intake._turn()
 
     async def send(self, lines, source="test", chunk_id="", connection=""):
         await self.intake.submit("forward", [chunk_of(lines, source, chunk_id)], 0, connection)
@@ -73,14 +90,19 @@ class CommitPath:
             while not condition():  # noqa: ASYNC110
                 await asyncio.sleep(0.001)
 
+    async def bodies(self, exporter, signal):
+        """Empty one lane of the queue, and return what was in it."""
+        bodies = []
+        while rows := await self.store.oldest(exporter, signal, 2**20):
+            bodies += [row.batch.body for row in rows]
+            await self.store.remove(exporter, [row.id for row in rows])
+        return bodies
+
     async def drain(self):
-        """Empty the queue, and return what was in it."""
+        """Empty the queue, and return the spans and logs that were in it."""
         output = Output()
         for signal in ("traces", "logs"):
-            while rows := await self.store.oldest("default", signal, 2**20):
-                for row in rows:
-                    output.add(signal, row.batch.body)
-                await self.store.remove("default", [row.id for row in rows])
+            output.add(signal, b"".join(await self.bodies("default", signal)))
         return output
 
     async def finish(self):
