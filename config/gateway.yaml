@@ -10,3 +10,6 @@ receivers:
 
 admin:
   listen: 0.0.0.0:9464
+
+logs:
+  audit_events: traced  # export as logs only the audit events of slow or failed requests

@@ -9,3 +9,6 @@ exporters:
   fluent-bit:
     protocol: forward
     endpoint: tcp://127.0.0.1:24225
+
+logs:
+  audit_events: traced  # export as logs only the audit events of slow or failed requests

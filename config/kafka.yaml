@@ -8,3 +8,6 @@ receivers:
 exporters:
   default:
     endpoint: ${env:OTEL_EXPORTER_OTLP_ENDPOINT:-http://127.0.0.1:4317}
+
+logs:
+  audit_events: traced  # export as logs only the audit events of slow or failed requests

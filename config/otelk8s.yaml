@@ -15,3 +15,6 @@ exporters:
 
 queue:
   max_bytes: 1073741824  # keep its directory off etcd's disk
+
+logs:
+  audit_events: traced  # export as logs only the audit events of slow or failed requests

@@ -1,5 +1,5 @@
 # Sends kube-apiserver's log, its audit log and etcd's log to otelk8s, and takes the spans and logs back.
-# Set CLUSTER_NAME and NODE_NAME, and run otelk8s with --endpoint http://127.0.0.1:4327.
+# Set CLUSTER_NAME and NODE_NAME, and run otelk8s with --endpoint http://127.0.0.1:4327 --audit-events traced.
 extensions:
   file_storage:  # remembers how far each file has been read
     directory: /var/lib/otelcol

@@ -1,5 +1,5 @@
 # A gateway Collector with otelk8s as its sidecar. Control-plane logs go through otelk8s and come back as spans and
-# logs. All other logs go around it. Run otelk8s with --endpoint http://127.0.0.1:4327.
+# logs. All other logs go around it. Run otelk8s with --endpoint http://127.0.0.1:4327 --audit-events traced.
 extensions:
   file_storage:  # holds the exporters' queues, so that a restart loses nothing that an agent has handed over
     directory: /var/lib/otelcol

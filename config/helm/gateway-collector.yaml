@@ -46,6 +46,7 @@ initContainers:
     args:
       - serve
       - --endpoint=http://127.0.0.1:4327
+      - --audit-events=traced
       - --forward=off
       - --otlp-http=off
       - --admin=0.0.0.0:9464

@@ -16,6 +16,8 @@ data:
     exporters:
       default:
         endpoint: http://jaeger.tracing.svc:4317
+    logs:
+      audit_events: traced  # export as logs only the audit events of slow or failed requests
     admin:
       listen: 0.0.0.0:9464
     queue:

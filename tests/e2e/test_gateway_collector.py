@@ -11,7 +11,7 @@ from tests.support.kubernetes import MANIFESTS, manifests
 from tests.support.otlp import Output
 from tests.support.peers import Collector, agent_config, shipped
 from tests.support.process import Serve
-from tests.support.slow_writes import SlowWrite, assert_each_log_names_its_source, write_node_logs
+from tests.support.slow_writes import SPANS_OF_A_WRITE, Node, SlowWrite, assert_each_log_names_its_source, assert_whole
 
 WRITES = {cluster: [SlowWrite(cluster, number) for number in range(50)] for cluster in ("east", "west")}
 
@@ -60,10 +60,13 @@ class Gateway(contextlib.ExitStack):
         self.collector = self.enter_context(Collector(self.folder, shipped("config/collector/gateway.yaml", addresses)))
 
     def add_agent(self, cluster):
+        """Returns the agent's node, once its first audit event has reached otelk8s."""
         folder = self.folder / cluster
-        write_node_logs(folder / "log", WRITES[cluster])
+        node, received = Node(folder / "log"), self.otelk8s.metric("records_received_total")
         config = agent_config("filelog", folder, self.port, free_port(), free_port())
         self.enter_context(Collector(folder, config, {"CLUSTER_NAME": cluster, "NODE_NAME": "node-1"}))
+        self.otelk8s.wait_until(lambda: self.otelk8s.metric("records_received_total") > received)
+        return node
 
     def send_other_logs(self):
         """Returns what it sent."""
@@ -91,14 +94,15 @@ def gateway(tmp_path, jaeger):
 def assert_whole_in_jaeger(jaeger, write):
     def whole():
         trace = jaeger.trace(write.trace_id)
-        return trace if trace and len(trace.spans) >= 2 else None
+        return trace if trace and len(trace.spans) >= SPANS_OF_A_WRITE else None
 
-    assert {span.resource["k8s.cluster.name"] for span in wait_for(whole).spans} == {write.cluster}
+    assert_whole(wait_for(whole, 60).spans, write)
 
 
 def test_two_clusters_are_traced_and_other_logs_go_around(gateway, jaeger):
-    for cluster in WRITES:
-        gateway.add_agent(cluster)
+    nodes = {cluster: gateway.add_agent(cluster) for cluster in WRITES}
+    for cluster, node in nodes.items():
+        node.log(WRITES[cluster])
     others = gateway.send_other_logs()
 
     for writes in WRITES.values():
@@ -111,13 +115,15 @@ def test_two_clusters_are_traced_and_other_logs_go_around(gateway, jaeger):
     for cluster, writes in WRITES.items():
         assert_each_log_names_its_source(gateway.own_logs(cluster), writes)
     lines_of_a_write = len(SlowWrite("east", 0).block()) + 2
-    assert gateway.otelk8s.metric("records_received_total") == lines_of_a_write * sum(map(len, WRITES.values()))
-    assert gateway.otelk8s.metric("records_ignored_total") == 0
+    lines_of_the_nodes = sum(1 + lines_of_a_write * len(writes) for writes in WRITES.values())
+    assert gateway.otelk8s.metric("records_received_total") == lines_of_the_nodes
+    assert gateway.otelk8s.metric("records_ignored_total", reason="looped") == 0
 
 
 def test_while_otelk8s_is_down_other_logs_flow_and_nothing_is_lost(gateway, jaeger):
+    node = gateway.add_agent("east")
     gateway.otelk8s.kill()
-    gateway.add_agent("east")
+    node.log(WRITES["east"])
     gateway.collector.wait_until(lambda: "Exporting failed" in gateway.collector.log)
     others = gateway.send_other_logs()
     wait_for(lambda: gateway.other_logs() == others)

@@ -5,10 +5,10 @@ import yaml
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.support import free_port
+from tests.support import ROOT, free_port
 from tests.support.peers import Collector, FluentBit, Kafka, needs_fluent_bit, shipped
 from tests.support.process import Serve
-from tests.support.slow_writes import SlowWrite, assert_each_log_names_its_source, write_node_logs
+from tests.support.slow_writes import SPANS_OF_A_WRITE, Node, SlowWrite, assert_each_log_names_its_source, assert_whole
 
 NAMES = {"CLUSTER_NAME": "prod", "NODE_NAME": "node-1"}
 WRITES = [SlowWrite("prod", number) for number in range(20)]
@@ -29,8 +29,14 @@ def shipper(name, folder, addresses, names=NAMES):
     return Collector(folder, config, names)
 
 
-def assert_delivered(backend):
-    assert_each_log_names_its_source(backend.wait(logs=3 * len(WRITES), seconds=60), WRITES)
+def assert_traced(node, serve, backend):
+    """The node's slow writes become whole traces and three logs each. Its quick request becomes nothing."""
+    serve.wait_until(lambda: serve.metric("records_received_total"))
+    node.log(WRITES)
+    output = backend.wait(logs=3 * len(WRITES), spans=SPANS_OF_A_WRITE * len(WRITES), seconds=60)
+    assert_each_log_names_its_source(output, WRITES)
+    for write in WRITES:
+        assert_whole([span for span in output.spans if span.trace_id == write.trace_id], write)
 
 
 @pytest.mark.parametrize(
@@ -41,11 +47,12 @@ def assert_delivered(backend):
         *map(fluent_bit, ["fluent-bit.yaml", "fluent-bit.conf", "opentelemetry.yaml", "load-balanced.yaml"]),
     ],
 )
-def test_a_tap_delivers_all_three_logs(tmp_path, serve, backend, name):
-    write_node_logs(tmp_path / "log", WRITES)
-    addresses = {" 24224": f" {serve.forward}", ":14317": f":{serve.grpc}", " 14318": f" {serve.http}"}
-    with shipper(name, tmp_path, addresses | {"backend:4317": f"127.0.0.1:{free_port()}"}):
-        assert_delivered(backend)
+def test_a_tap_gives_whole_traces(tmp_path, backend, name):
+    node = Node(tmp_path / "log")
+    with Serve(tmp_path, *backend.flags, config=ROOT / "config" / "otelk8s.yaml") as serve:
+        addresses = {" 24224": f" {serve.forward}", ":14317": f":{serve.grpc}", " 14318": f" {serve.http}"}
+        with shipper(name, tmp_path, addresses | {"backend:4317": f"127.0.0.1:{free_port()}"}):
+            assert_traced(node, serve, backend)
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +76,12 @@ def test_all_of_a_clusters_records_meet_in_one_partition(tmp_path, kafka, backen
     addresses = {"127.0.0.1:9092": kafka.address, ": otelk8s\n": f": {topic}\n"}
     config = yaml.safe_load(shipped("config/kafka.yaml", {"127.0.0.1:9092": kafka.address, "[otelk8s]": f"[{topic}]"}))
     config["receivers"]["kafka"]["group"] = topic
-    for node in ("node-1", "node-2"):
-        write_node_logs(tmp_path / node / "log", WRITES if node == "node-1" else [SlowWrite("prod", 99)])
+    first_node = Node(tmp_path / "node-1" / "log")
+    Node(tmp_path / "node-2" / "log").log([SlowWrite("prod", 99)])
 
-    with Serve(tmp_path, *backend.flags, config=config):
+    with Serve(tmp_path, *backend.flags, config=config) as serve:
         with shipper(name, tmp_path / "node-1", addresses):
-            assert_delivered(backend)
+            assert_traced(first_node, serve, backend)
         with shipper(name, tmp_path / "node-2", addresses, NAMES | {"NODE_NAME": "node-2"}):
             backend.wait(logs=3 * len(WRITES) + 3)
     assert partitions_in_use(kafka, topic) == 1

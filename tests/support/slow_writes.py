@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from tests.support.nodes import append, container_log
 
 ETCD_POD = "etcd-node-1"
+SPANS_OF_A_WRITE = 4
 START = datetime(2025, 3, 14, 9, 0, tzinfo=UTC)
 
 
@@ -46,7 +47,7 @@ class SlowWrite:
     def _stamped(self, ms, lines):
         return [(round(self._at(ms).timestamp() * 1000) * 10**6 + order, line) for order, line in enumerate(lines)]
 
-    def audit_event(self):
+    def audit_event(self, total_ms=900):
         event = {
             "kind": "Event",
             "apiVersion": "audit.k8s.io/v1",
@@ -60,9 +61,10 @@ class SlowWrite:
             "objectRef": {"resource": "configmaps", "namespace": "shop", "name": self.name, "apiVersion": "v1"},
             "responseStatus": {"metadata": {}, "code": 200},
             "requestReceivedTimestamp": self._iso(0),
-            "stageTimestamp": self._iso(900),
-            "annotations": {"apiserver.latency.k8s.io/total": "900ms"},
+            "stageTimestamp": self._iso(total_ms),
         }
+        if total_ms > 500:
+            event["annotations"] = {"apiserver.latency.k8s.io/total": f"{total_ms}ms"}
         return json.dumps(event, separators=(",", ":"))
 
     def block(self):
@@ -93,14 +95,38 @@ class SlowWrite:
         return self._stamped(820, [json.dumps(record, separators=(",", ":"))])
 
 
-def write_node_logs(root, writes):
-    """Lays the three logs out under `root` as they are under a kubeadm node's /var/log."""
-    append(container_log(root), [line for write in writes for line in write.block()])
-    etcd_log = container_log(root, ETCD_POD, "kube-system", "etcd")
-    append(etcd_log, [line for write in writes for line in write.etcd_record()])
-    audit_log = root / "kubernetes" / "audit" / "audit.log"
-    audit_log.parent.mkdir(parents=True)
-    audit_log.write_text("".join(f"{write.audit_event()}\n" for write in writes))
+class Node:
+    """The three logs under `root`, as they are under a kubeadm node's /var/log.
+
+    The audit log starts with one quick request. otelk8s holds a block for the join only once its cluster has sent an
+    audit event, so a test waits for that one to arrive before it calls `log`.
+    """
+
+    def __init__(self, root):
+        self._apiserver_log = container_log(root)
+        self._etcd_log = container_log(root, ETCD_POD, "kube-system", "etcd")
+        self._audit_log = root / "kubernetes" / "audit" / "audit.log"
+        self._audit_log.parent.mkdir(parents=True)
+        self._audit_log.write_text(SlowWrite(str(root), -1).audit_event(total_ms=3) + "\n")
+
+    def log(self, writes):
+        append(self._apiserver_log, [line for write in writes for line in write.block()])
+        append(self._etcd_log, [line for write in writes for line in write.etcd_record()])
+        with self._audit_log.open("a") as file:
+            file.writelines(f"{write.audit_event()}\n" for write in writes)
+
+
+def assert_whole(spans, write):
+    """One trace, in which each span is the child of the one before it: the request, its block, and etcd's part."""
+    names = {span.span_id: span.name for span in spans}
+    assert len(spans) == SPANS_OF_A_WRITE
+    assert {span.name: names.get(span.parent_id) for span in spans} == {
+        "PUT configmaps": None,
+        "Update configmaps": "PUT configmaps",
+        "GuaranteedUpdate etcd3": "Update configmaps",
+        "etcdserverpb.KV/Txn": "GuaranteedUpdate etcd3",
+    }
+    assert {span.resource["k8s.cluster.name"] for span in spans} == {write.cluster}
 
 
 def assert_each_log_names_its_source(output, writes):

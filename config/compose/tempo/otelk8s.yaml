@@ -15,3 +15,6 @@ exporters:
 admin:
   listen: 0.0.0.0:9464
   grafana_url: http://localhost:3000
+
+logs:
+  audit_events: traced  # export as logs only the audit events of slow or failed requests

@@ -40,6 +40,7 @@ receivers:
   {{- if .Values.kafka.brokers }}
   kafka: {{ toJson .Values.kafka }}
   {{- end }}
+logs: {audit_events: traced}
 admin: {listen: "0.0.0.0:9464"}
 kubernetes: {enabled: {{ .Values.kubernetes.enabled }}}
 queue: {state_dir: /var/lib/otelk8s, max_bytes: {{ include "otelk8s.queueLimit" . | quote }}}
