@@ -1,17 +1,26 @@
 """Where most of a block's time went. Items overlap, so this measures intervals and never sums durations."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from otelk8s.analysis.steps import STEPS
+from otelk8s.analysis.steps import STEPS, Dialect
+from otelk8s.model.api_paths import is_stream, read_api_path
 from otelk8s.model.causes import CAUSES
-from otelk8s.model.operations import is_etcd_call, is_webhook_call
+from otelk8s.model.operations import is_etcd_call, is_webhook_call, url_of
 from otelk8s.model.records import Block, Step, Trace, error_of
-from otelk8s.model.timestamps import SECOND
+from otelk8s.model.timestamps import MILLISECOND, SECOND
 
-_ONLY_BY_STEPS = frozenset({"Get", "List", "Create", "Update", "Patch", "Delete", "GuaranteedUpdate etcd3"})
+RESPONSE_CAUSES = ("client", "serialization", "response")
+
+_PRINTED_FROM = 500 * MILLISECOND
+# The watch cache waits this long for a revision and then gives up, printing no step (`blockTimeout` in its source).
+_CACHE_TIMEOUT = 3 * SECOND
+_CACHE_TIMEOUT_SLACK = 250 * MILLISECOND
 
 
 class Interval(NamedTuple):
+    """A stretch of a block's time that has a known cause."""
+
     start: int
     end: int
     cause: str
@@ -19,65 +28,92 @@ class Interval(NamedTuple):
 
 
 def find_cause(block: Block) -> None:
+    """Give the block the cause that explains at least half of its time, if there is one."""
     root = block.root
-    intervals: list[Interval] = []
     nests = "verb" in root.fields or (is_etcd_call(root.name) and "resource" in root.fields)
-    _collect(root, intervals, "nested" if nests else "flat")
+    intervals = list(_intervals(root, "nested" if nests else "flat"))
     if not intervals:
         _explain_by_elimination(block)
         return
     cause, detail, explained = _largest_share(intervals, root)
+    if cause in RESPONSE_CAUSES and is_streamed(root):
+        return
     if 2 * explained >= root.end - root.start and explained > 0:
         block.cause, block.cause_detail, block.cause_duration = cause, detail, explained
 
 
-def _collect(trace: Trace, intervals: list[Interval], dialect: str) -> None:
-    if trace.name not in _ONLY_BY_STEPS and (cause := _cause_of_whole(trace)):
-        intervals.append(Interval(trace.start, trace.end, cause, trace.fields.get("webhook") or trace.name))
-        if cause in ("webhook", "kms"):
-            return
+def is_streamed(root: Trace) -> bool:
+    """Whether the block lasts for as long as its reader likes, as that of a followed log does."""
+    if root.name == "WatchList":  # this block ends with the first list, and not with the watch
+        return False
+    url = url_of(root)
+    return is_stream(root.fields.get("verb", ""), read_api_path(url).subresource, url, 0)
+
+
+def _intervals(trace: Trace, dialect: Dialect) -> Iterator[Interval]:
+    if cause := _service_called(trace):
+        yield Interval(trace.start, trace.end, cause, trace.fields.get("webhook") or trace.name)
+        return
+    accounted_until = trace.start
     for item in trace.items:
-        if type(item) is Trace:
-            _collect(item, intervals, dialect)
-        elif item.duration > 0 and (cause := _cause_of_step(item, trace, dialect)):
-            intervals.append(Interval(item.time - item.duration, item.time, cause, item.name))
+        if isinstance(item, Trace):
+            accounted_until = max(accounted_until, item.end)
+            yield from _intervals(item, dialect)
+        else:
+            accounted_until = max(accounted_until, item.time)
+            if item.duration > 0 and (cause := _cause_of_step(item, trace, dialect)):
+                yield Interval(item.time - item.duration, item.time, cause, item.name)
+    if accounted_until < trace.end and (cause := _cause_after_last_item(trace)):
+        yield Interval(accounted_until, trace.end, cause, trace.name)
 
 
-def _cause_of_whole(trace: Trace) -> str:
-    name = trace.name
-    if is_webhook_call(name):
+def _service_called(trace: Trace) -> str:
+    """The cause of a trace that does nothing but call one other service."""
+    if is_webhook_call(trace.name):
         return "webhook"
-    if name.startswith("cacher"):
-        # A Get that the cache does not serve goes to etcd, and shows none of the cache's steps.
-        served = any(
-            (meaning := STEPS.get(step.name)) and meaning.cause == "cache" and step.duration for step in trace.steps
-        )
-        return "cache" if served or name != "cacher.Get" else "etcd"
-    if "envelopeTransformer" in name:
+    if "envelopeTransformer" in trace.name:
         return "kms"
-    if is_etcd_call(name) and not name.startswith("GuaranteedUpdate"):
-        slow_steps = any(isinstance(item, Step) and 2 * item.duration > trace.end - trace.start for item in trace.items)
-        return "" if slow_steps else "etcd"
+    return "tunnel" if trace.name.startswith("Proxy via ") else ""
+
+
+def _cause_after_last_item(trace: Trace) -> str:
+    """A call that fails, and any list of etcd, prints no step. Its time is what is left at the end of the trace."""
+    if is_etcd_call(trace.name):
+        return "" if trace.name.startswith("GuaranteedUpdate") else "etcd"  # an update also runs webhooks
+    if trace.name == "cacher.Get" and not trace.fields.get("resource-version"):
+        return "etcd"  # the cache passes on a read of the latest version
+    if trace.name.startswith("cacher") and trace.name != "cacher.GuaranteedUpdate":
+        gave_up = 0 <= trace.end - trace.start - _CACHE_TIMEOUT + MILLISECOND < _CACHE_TIMEOUT_SLACK
+        return "cache" if gave_up else ""
     return ""
 
 
-def _cause_of_step(step: Step, trace: Trace, dialect: str) -> str:
+def _cause_of_step(step: Step, trace: Trace, dialect: Dialect) -> str:
     meaning = STEPS.get(step.name)
     if meaning is None:
         return ""
     if not meaning.cause or meaning.only not in ("any", dialect):
-        return _cause_in_error(error_of(step)) if step.fields else ""
+        return _cause_in_error(error_of(step))
     if meaning.only == "flat" and not trace.name:
         return ""  # with no head, the dialect is not known
-    if meaning.cause == "client" and step.name.startswith("Write call") and _encodes_while_writing(trace):
+    if step.name.startswith("Write call") and _encodes_while_writing(trace):
         return "response"
-    if meaning.cause == "cache" and not trace.name.startswith("cacher") and step.name == "Ready":
+    if step.name == "Ready" and not trace.name.startswith("cacher"):
+        return ""
+    if step.name == "watchCache locked acquired" and _may_ask_etcd_first(trace):
         return ""
     return meaning.cause
 
 
+def _may_ask_etcd_first(trace: Trace) -> bool:
+    """A consistent list (1.34 to 1.36) or get (from 1.38) reads etcd's revision before the lock, with no step."""
+    return trace.name in ("cacher.GetList", "cacher.Get") and not trace.fields.get("resource-version")
+
+
 def _cause_in_error(error: str) -> str:
-    return "webhook" if "failed calling webhook" in error else "etcd" if "etcdserver: " in error else ""
+    if "failed calling webhook" in error:
+        return "webhook"
+    return "etcd" if "etcdserver: " in error else ""
 
 
 def _encodes_while_writing(trace: Trace) -> bool:
@@ -88,8 +124,8 @@ def _explain_by_elimination(block: Block) -> None:
     """From 1.32 a List prints no step for its response. Storage is printed from 500 ms, so it is under half of this."""
     root = block.root
     if root.name == "List" and not root.items and "api-version" in root.fields and block.complete:
-        unexplained = root.end - root.start - SECOND // 2
-        if unexplained >= SECOND // 2:
+        unexplained = root.end - root.start - _PRINTED_FROM
+        if unexplained >= _PRINTED_FROM and not is_streamed(root):
             block.cause, block.cause_duration = "response", unexplained
             block.cause_detail = "storage took under 500 ms"
 
@@ -99,21 +135,22 @@ def _largest_share(intervals: list[Interval], root: Trace) -> tuple[str, str, in
     best, best_share = ("unknown", ""), 0
     counted: list[Interval] = []
     covered = 0
-    for cause in CAUSES:
-        if own := [interval for interval in intervals if interval.cause == cause]:
-            counted += own
-            share = _covered(counted, root) - covered
-            covered += share
-            if share > best_share:
-                best, best_share = (cause, max(own, key=lambda each: each.end - each.start).shown_by), share
+    present = {interval.cause for interval in intervals}
+    for cause in filter(present.__contains__, CAUSES):
+        own = [interval for interval in intervals if interval.cause == cause]
+        counted += own
+        share = _covered(counted, root) - covered
+        covered += share
+        if share > best_share:
+            best, best_share = (cause, max(own, key=lambda each: each.end - each.start).shown_by), share
     return *best, best_share
 
 
 def _covered(intervals: list[Interval], root: Trace) -> int:
     total, reached = 0, root.start
-    for start, end, _, _ in sorted(intervals):
-        until = min(end, root.end)
+    for interval in sorted(intervals):
+        until = min(interval.end, root.end)
         if until > reached:
-            total += max(0, until - max(start, reached))
+            total += max(0, until - max(interval.start, reached))
             reached = until
     return total

@@ -6,6 +6,7 @@ from otelk8s.model.records import Step, Trace
 from otelk8s.model.timestamps import MILLISECOND
 
 _LONGEST_TRAIL = 60 * MILLISECOND
+_UPDATES = ("GuaranteedUpdate etcd3", "cacher.GuaranteedUpdate")  # the second is its name from 1.38
 _NEIGHBOURS = 200  # keeps a block of thousands of webhook calls linear
 
 
@@ -37,7 +38,7 @@ def _last_known_moment(trace: Trace) -> int:
 
 def _bound(trace: Trace, parent: Trace, index: int) -> int:
     """When the first later item that did not run beside the trace began."""
-    updates = trace.name == "GuaranteedUpdate etcd3"
+    updates = trace.name in _UPDATES
     validates = trace.name == "Call validating webhook"
     for item in parent.items[index + 1 : index + 1 + _NEIGHBOURS]:
         if isinstance(item, Step):

@@ -8,6 +8,8 @@ Dialect = Literal["any", "flat", "nested"]
 
 
 class Meaning(msgspec.Struct, frozen=True):
+    """What the apiserver was doing in the time before a step's message."""
+
     label: str
     cause: str = ""  # empty where the time does not prove one
     only: Dialect = "any"  # the cause holds only for requests that print no nested traces (to 1.25), or only for others
@@ -48,6 +50,7 @@ STEPS = {
         Meaning("encoding and the client reading", "response"),
         "Writing http response done",
         "Transformed response object",
+        "Writing initial events done",
     ),
     **_each(
         Meaning("waiting for etcd", "etcd"),
@@ -58,6 +61,12 @@ STEPS = {
         "Transaction committed",
     ),
     **_each(Meaning("reading from etcd", "etcd", leads=True), "initial value restored"),
+    **_each(Meaning("reading from etcd", "etcd"), "Get call succeeded", "Get call failed"),
+    **_each(
+        Meaning("asking etcd for its revision", "etcd", leads=True),
+        "getCurrentRV success",
+        "GetCurrentResourceVersion succeed",
+    ),
     **_each(Meaning("decoding after a conflict", leads=True), "Retry value restored"),
     **_each(Meaning("patching, validation and webhooks", trails=True), "About to Encode"),
     **_each(Meaning("an etcd lease (to 1.24: admission)", "etcd", only="nested", leads=True), "Transaction prepared"),
@@ -65,9 +74,23 @@ STEPS = {
         Meaning("encoding or decoding", "serialization"), "Encode succeeded", "decode succeeded", "Decode succeeded"
     ),
     **_each(Meaning("encryption at rest", "kms", leads=True), "TransformToStorage succeeded"),
-    **_each(Meaning("the KMS plugin", "kms"), "DEK decryption succeeded", "DEK encryption succeeded"),
-    **_each(Meaning("waiting for the watch cache to start", "cache"), "Ready"),
-    **_each(Meaning("waiting for the watch cache's lock", "cache"), "watchCache locked acquired"),
+    **_each(
+        Meaning("encryption at rest", "kms"),
+        "TransformToStorage failed",
+        "TransformFromStorage succeeded",
+        "TransformFromStorage failed",
+    ),
+    **_each(
+        Meaning("the KMS plugin", "kms"),
+        "DEK decryption succeeded",
+        "DEK decryption failed",
+        "DEK encryption succeeded",
+    ),
+    **_each(Meaning("waiting for the watch cache to start", "cache", leads=True), "Ready"),
+    **_each(
+        Meaning("the watch cache's lock; from 1.34 maybe etcd's revision", "cache", leads=True),
+        "watchCache locked acquired",
+    ),
     **_each(Meaning("waiting for the watch cache to catch up", "cache"), "watchCache fresh enough"),
     **_each(
         Meaning("reading the watch cache", "cache"),
@@ -75,6 +98,11 @@ STEPS = {
         "Filtered items",
         "Resized result",
         "Got from cache",
+        "GetByKey success",
+        "ListKeys success",
+        "GetByIndexSnapshot success",
+        "GetExactSnapshotLocked success",
+        "LatestSnapshot success",
     ),
     **_each(Meaning("passing the cache by", leads=True), "About to Get from underlying storage"),
     **_each(Meaning("waiting for the webhook", "webhook"), "Request completed"),
@@ -88,7 +116,7 @@ STEPS = {
     **_each(Meaning("waiting for the apiserver's list"), "Objects listed"),
 }
 
-# These run inside `GuaranteedUpdate etcd3` and are printed after it.
+# These run inside an update of storage (`GuaranteedUpdate etcd3`) and are printed after it.
 PATCH_STEPS = ("About to apply patch", "About to check admission control")
 
 

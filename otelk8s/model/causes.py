@@ -39,6 +39,33 @@ CAUSES = {
         "Look for large lists, a restart just before, and a watch that lags behind etcd.",
         "#2f9e44",
     ),
+    "queue": Cause(
+        "queueing in the apiserver",
+        "queueing in the apiserver",
+        "Requests waited for a seat or were answered 429. Find the client that fills the priority level, and "
+        "look at apiserver_flowcontrol_current_inqueue_requests and --max-requests-inflight.",
+        "#b08900",
+    ),
+    "auth": Cause(
+        "slow authentication or authorization",
+        "slow authentication or authorization",
+        "Check the token webhook, the OIDC issuer and the authorization webhook that the apiserver calls.",
+        "#7048e8",
+    ),
+    "aggregated_api": Cause(
+        "unavailable aggregated API",
+        "unavailable aggregated APIs",
+        "Run kubectl get apiservices, and check the pods behind the service and the network from the apiserver to "
+        "them. If its server was removed, delete the APIService.",
+        "#74a12e",
+    ),
+    "tunnel": Cause(
+        "failing tunnel to the cluster (konnectivity)",
+        "failing tunnel to the cluster (konnectivity)",
+        "Check the konnectivity agents' pods, and that they can reach the konnectivity server's port. Until then "
+        "webhooks, aggregated APIs, logs and exec all fail.",
+        "#8d6e63",
+    ),
     "client": Cause(
         "slow client",
         "slow clients",
@@ -66,7 +93,8 @@ CAUSES = {
     "unknown": Cause(
         "slowness that the log does not explain",
         "slowness that the log does not explain",
-        "The blocks do not show where the time went. At --v=4 they print every step.",
+        "The logs do not show where the time went. The audit log shows time in queues and authentication, and at "
+        "--v=4 a block prints every step.",
         "#868e96",
     ),
 }
