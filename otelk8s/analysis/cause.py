@@ -102,12 +102,24 @@ def _cause_of_step(step: Step, trace: Trace, dialect: Dialect) -> str:
         return ""
     if step.name == "watchCache locked acquired" and _may_ask_etcd_first(trace):
         return ""
+    if step.name == "watchCache fresh enough" and _may_ask_etcd_first(trace):
+        return _cause_of_catching_up(trace, step)
     return meaning.cause
 
 
 def _may_ask_etcd_first(trace: Trace) -> bool:
     """A consistent list (1.34 to 1.36) or get (from 1.38) reads etcd's revision before the lock, with no step."""
     return trace.name in ("cacher.GetList", "cacher.Get") and not trace.fields.get("resource-version")
+
+
+def _cause_of_catching_up(trace: Trace, wait: Step) -> str:
+    """The cache waits for word from etcd of that revision, so a slow link to etcd delays both the read and the wait."""
+    if any(is_etcd_call(nested.name) for nested in trace.nested):
+        return "etcd"
+    slow_before = {step.name for step in trace.steps if step.time < wait.time and 2 * step.duration > wait.duration}
+    if "getCurrentRV success" in slow_before:
+        return "etcd"
+    return "" if slow_before else "cache"
 
 
 def _cause_in_error(error: str) -> str:

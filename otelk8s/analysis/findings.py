@@ -1,139 +1,168 @@
-"""Keeps, of a stream of records, what a report needs."""
+"""Keeps, of the pipeline's output, what a report needs."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
-from otelk8s.analysis.requests import Request, request_of
+from otelk8s.analysis.processes import Activity, LoggedError
+from otelk8s.analysis.processes import why_no_blocks as why_no_blocks
+from otelk8s.analysis.requests import Request, is_apiserver_work, is_slow_block, request_of, request_of_block
+from otelk8s.analysis.sightings import Sighting, Sightings
+from otelk8s.analysis.warnings import Warnings
 from otelk8s.evidence import WANTED_INFO
-from otelk8s.evidence.failures import Evidence, evidence_of
+from otelk8s.evidence.failure import Failure
+from otelk8s.evidence.failures import duration_in, failure_in_error, failure_of, is_harmless, names_in, statement_of
+from otelk8s.evidence.http import HTTP_MESSAGE
+from otelk8s.evidence.lifecycle import message_of, program_of
+from otelk8s.model.facts import AUDIT_EVENT
+from otelk8s.model.limits import MIB
+from otelk8s.model.operations import operation_of
+from otelk8s.model.output import Output
 from otelk8s.model.records import Record
+from otelk8s.model.requests import JoinedBlock
 from otelk8s.model.sources import Source
-from otelk8s.model.timestamps import LAST_INSTANT, SECOND
+from otelk8s.model.timestamps import LAST_INSTANT, MILLISECOND
 
-_START_UP = 30 * SECOND
-_BEFORE_VERSION = 5 * SECOND  # flags are logged before the version
-_MOST_DETAILED = 60_000
-_MOST_EVIDENCE = 50_000
-_MOST_SITES = 2_000
-_VERBOSITY = re.compile(r'FLAG: --v="?(\d{1,3})')
-_MINOR = re.compile(r"v1\.(\d{1,3})\b")
+SLOW_AFTER = 500 * MILLISECOND
 
-
-class Activity(msgspec.Struct):
-    """What one source has shown."""
-
-    source: Source
-    first: int
-    last: int
-    started: int = 0
-    verbosity: int | None = None
-    blocks: int = 0
-    is_klog: bool = False
+_MOST_DETAIL_BYTES = 64 * MIB
+_MOST_OPERATIONS = 200
+_ETCD_SERVED_A_CALL = "request stats"
+_QUOTES_OTHER_LOGS = "minikube"  # its own section of `minikube logs` repeats lines of the others, out of their time
 
 
-class Repeated(msgspec.Struct):
-    """The warnings or errors of one call site."""
+class Operation(msgspec.Struct):
+    """One program's blocks of one kind that are not the apiserver's requests, such as a reflector's lists."""
 
-    site: str
-    severity: str
-    example: str
+    component: str
+    name: str
     count: int = 0
-    at_start_up: int = 0
+    slowest: int = 0
+    error: str = ""
 
 
 class Findings:
-    def __init__(self, since: int = 0, until: int = LAST_INSTANT) -> None:
+    """The requests, failures and warnings between two instants, and what each source is at any time."""
+
+    def __init__(self, since: int = 0, until: int = LAST_INSTANT, slow_after: int = SLOW_AFTER) -> None:
+        self.since, self.until, self.slow_after = since, until, slow_after
         self.requests: list[Request] = []
-        self.evidence: list[Evidence] = []
-        self.warnings: dict[tuple[str, str], Repeated] = {}
+        self.sightings = Sightings()
+        self.warnings = Warnings()
+        self.operations: dict[tuple[str, str], Operation] = {}
         self.sources: dict[str, Activity] = {}
-        self.since, self.until = since, until
-        self._detailed = 0
+        self._detail_bytes = 0
 
-    def add(self, source: Source, records: Iterable[Record]) -> None:
+    def add(self, output: Output | Source, records: Sequence[Record] = ()) -> None:
+        if isinstance(output, Source):  # until convert's summary passes its whole output
+            self.add_records(output, records)
+            return
+        for source, records in output.records.items():
+            self.add_records(source, records)
+        for source, ends in output.audited.items():
+            if ends:
+                activity = self.activity_of(source)
+                activity.cover(min(ends), max(ends))
+                activity.is_audit_log = True
+                activity.audited.extend(ends)
+        for joined in output.requests:
+            activity = self.activity_of(joined.source)
+            activity.cover(joined.fact.start, joined.fact.end)
+            activity.is_audit_log = activity.is_audit_log or joined.fact.shown_by == "audit"
+            self.add_request(request_of(joined, self.slow_after))
+        for block in output.lone_blocks:
+            self.add_block(block)
+
+    def activity_of(self, source: Source) -> Activity:
         activity = self.sources.get(source.key)
+        if activity is None:
+            activity = self.sources[source.key] = Activity(source)
+        elif source.version or not activity.source.version:  # the version is known only from its record on
+            activity.source = source
+        return activity
+
+    def add_records(self, source: Source, records: Sequence[Record]) -> None:
+        if source.service == _QUOTES_OTHER_LOGS:
+            return
+        activity = self.activity_of(source)
         for record in records:
-            activity = activity or self.sources.setdefault(source.key, Activity(source, record.time, record.time))
-            activity.source, activity.is_klog = source, activity.is_klog or bool(record.site)
+            if record.event_name == AUDIT_EVENT or not record.time:
+                continue
+            activity.cover(record.time, record.time)
+            activity.is_klog = activity.is_klog or bool(record.site)
+            if record.severity:
+                activity.first_logged = min(activity.first_logged or record.time, record.time)
             if record.block:
-                activity.blocks += 1
-                if record.block.root.end >= self.since and record.block.root.start <= self.until:
-                    self._add_request(request_of(record, record.block, source))
-            elif record.severity in ("W", "E", "F") or record.message.startswith(WANTED_INFO):
-                self._note(record, activity)
-            if record.time:
-                activity.first, activity.last = (
-                    min(activity.first or record.time, record.time),
-                    max(activity.last, record.time),
-                )
+                activity.blocks += is_apiserver_work(record.block.root, source)
+            elif (failure := failure_of(record)) or record.severity in ("W", "E", "F"):
+                self._add_trouble(record, failure, activity)
+            elif record.message == HTTP_MESSAGE:
+                activity.logs_requests = True
+            elif message_of(record).startswith(WANTED_INFO):
+                activity.note(record)
 
-    def _add_request(self, request: Request) -> None:
+    def add_block(self, joined: JoinedBlock) -> None:
+        root = joined.block.root
+        if joined.source.service == _QUOTES_OTHER_LOGS:
+            return
+        self.activity_of(joined.source).cover(root.start, root.end)
+        if is_apiserver_work(root, joined.source):
+            if is_slow_block(joined):
+                self.add_request(request_of_block(joined))
+        elif root.end >= self.since and root.start <= self.until:
+            key = program_of(joined.source), operation_of(root)
+            if key in self.operations or len(self.operations) < _MOST_OPERATIONS:
+                operation = self.operations.setdefault(key, Operation(*key))
+                operation.count += 1
+                operation.slowest = max(operation.slowest, root.end - root.start)
+                operation.error = operation.error or request_of_block(joined).error
+
+    def add_request(self, request: Request) -> None:
+        if request.end < self.since or request.start > self.until:
+            return
+        failure = failure_in_error(request.error) if request.error else None
+        if failure and failure.weight in ("outage", "fault") and failure.cause != "queue":
+            self._add_failed_answer(request, failure)
         self.requests.append(request)
-        self._detailed += 1
-        if self._detailed > _MOST_DETAILED:  # the faster half keeps its summary and loses its text
-            detailed = sorted((each for each in self.requests if each.packed), key=lambda each: each.duration)
-            for each in detailed[: len(detailed) // 2]:
-                each.packed = []
-            self._detailed -= len(detailed) // 2
+        self._detail_bytes += len(request.packed)
+        if self._detail_bytes > _MOST_DETAIL_BYTES:
+            self._drop_details()
 
-    def _note(self, record: Record, activity: Activity) -> None:
-        in_range = self.since <= record.time <= self.until
-        if verbosity := _VERBOSITY.match(record.message):
-            activity.verbosity = int(verbosity[1])
-        elif record.message.startswith("Version: v") and record.site:
-            if (
-                in_range
-                and 0 < activity.first < record.time - _BEFORE_VERSION
-                and activity.last <= record.time + SECOND
-            ):
-                self.evidence.append(
-                    Evidence("restart", record.time, "the process started again", record.text, activity.source)
-                )
-            activity.started = record.time
-        elif in_range:
-            starting = 0 <= record.time - activity.started < _START_UP
-            evidence = evidence_of(record, activity.source, starting=starting and not activity.blocks)
-            if evidence and record.time:
-                self._add_evidence(evidence)
-            if record.severity != "I":
-                self._count_warning(record, starting=starting and not evidence)
+    def _add_failed_answer(self, request: Request, failure: Failure) -> None:
+        """With only an audit log, the error that a request was answered with is all that shows a failure."""
+        names = failure.named_in(request.error)
+        self.sightings.add(Sighting(failure, request.source, request.end, request.end, request.error, names))
+        if request.cause == "unknown" and not request.slow:
+            request.cause, request.cause_source = failure.cause, "audit"
 
-    def _add_evidence(self, evidence: Evidence) -> None:
-        """Past the bound, a fault that logs all the time is still seen once a second."""
-        if len(self.evidence) >= _MOST_EVIDENCE:
-            evidence.text = ""
-            recent = self.evidence[-20:]
-            if any(each.detail == evidence.detail and abs(each.time - evidence.time) < SECOND for each in recent):
+    def _drop_details(self) -> None:
+        """The quickest requests keep their summary and lose their details, until a quarter of the room is free."""
+        for request in sorted((each for each in self.requests if each.packed), key=lambda each: each.duration):
+            self._detail_bytes -= len(request.packed)
+            request.packed = b""
+            if 4 * self._detail_bytes <= 3 * _MOST_DETAIL_BYTES:
                 return
-        self.evidence.append(evidence)
 
-    def _count_warning(self, record: Record, *, starting: bool) -> None:
-        key = record.site or "(no call site)", record.severity
-        if key not in self.warnings and len(self.warnings) >= _MOST_SITES:
-            key = "(other call sites)", record.severity
-        if key not in self.warnings:
-            error = (record.attributes or {}).get("err") or (record.attributes or {}).get("error")
-            example = f"{record.message}: {error}" if error and record.message != record.text else record.message
-            self.warnings[key] = Repeated(*key, example.partition("\n")[0][:400])
-        self.warnings[key].count += 1
-        self.warnings[key].at_start_up += starting
-
-
-def why_no_blocks(source: Source, verbosity: int | None) -> str:
-    """Silence is health only where blocks would have been printed."""
-    if "apiserver" not in source.service:
-        return ""
-    minor = _MINOR.match(source.version)
-    needs_flag = int(minor[1]) >= 31 if minor else None
-    fix = "add --v=2 to its flags"
-    healthy = "so no request took over 500 ms"
-    if verbosity is not None and verbosity >= 2:
-        return f"kube-apiserver runs at --v={verbosity} and would print Trace blocks, {healthy}."
-    if needs_flag is False:
-        return f"kube-apiserver {source.version} prints Trace blocks at any verbosity, {healthy}."
-    if needs_flag:
-        seen = "its log shows no --v flag" if verbosity is None else f"it runs at --v={verbosity}"
-        return f"kube-apiserver {source.version} prints Trace blocks only at --v=2 or higher, and {seen}: {fix}."
-    return f"Either no request took over 500 ms, or this is Kubernetes 1.31 or later below --v=2: then {fix}."
+    def _add_trouble(self, record: Record, failure: Failure | None, activity: Activity) -> None:
+        activity.serves_clients = activity.serves_clients or message_of(record) == _ETCD_SERVED_A_CALL
+        is_an_exit = failure is not None and failure.cause == "restart"
+        # A program that was told to stop complains of each connection that it closes.
+        if not self.since <= record.time <= self.until or (activity.is_stopping(record.time) and not is_an_exit):
+            return
+        source, statement = activity.source, statement_of(record)
+        subject, harmless = "", False
+        if failure:
+            took = min(duration_in(record), record.time)
+            names = names_in(record, failure)
+            sighting = Sighting(failure, source, record.time - took, record.time, statement, names, longest=took)
+            self.sightings.add(sighting)
+            if is_an_exit:
+                activity.last_error = None
+            subject = sighting.subject if failure.weight != "symptom" else ""
+        else:
+            harmless = record.severity != "F" and is_harmless(statement)
+            if record.severity != "W" and not harmless:
+                activity.last_error = LoggedError(record.time, statement)
+        if record.severity in ("W", "E", "F"):
+            starting = activity.is_starting(record.time)
+            self.warnings.add(source, record, statement, subject=subject, harmless=harmless, starting=starting)

@@ -1,45 +1,80 @@
-"""Slow requests and telling records that are close in time and share a cause, as incidents."""
+"""Requests and failures that are close in time and share a cause, as incidents.
+
+Each cluster goes through these steps:
+
+1. Requests with a known cause, and the failures that prove something alone, are chained by cause.
+2. Hints join an incident of their cause. They never lengthen it, since a healthy system logs them too.
+3. Symptoms, and requests with no known cause, join whichever incident could have caused them.
+4. What is left over in steps 2 and 3 is chained too. A chain that is too short is no incident.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 
 import msgspec
 
 from otelk8s.analysis.requests import Request
-from otelk8s.evidence.failures import Evidence
+from otelk8s.analysis.sightings import Sighting
+from otelk8s.evidence.failure import Failure
+from otelk8s.evidence.lifecycle import program_of
+from otelk8s.evidence.table import FAILURES
 from otelk8s.model.timestamps import MINUTE, SECOND
 
 GAP = 5 * SECOND
-_RECORD_GAP = MINUTE  # a fault that only logs shows less often than one that slows every request
-_FEWEST_WEAK_RECORDS = 3
+# A fault that only logs shows less often than one that slows every request, and a crash loop less often still.
+_RECORD_GAP = MINUTE + GAP
+_OUTAGE_GAP = 6 * MINUTE
+_FEWEST_QUICK_FAILURES = 3
+_TABLE_ORDER = {failure.event: position for position, failure in enumerate(FAILURES)}
+
+Part = Request | Sighting
 
 
-class Incident(msgspec.Struct):
+class Incident(msgspec.Struct, kw_only=True):
     cause: str
+    kind: str  # only parts of one kind are chained: the cause, or something narrower
     cluster: str
     start: int
     end: int
     requests: list[Request] = []
-    evidence: list[Evidence] = []
-    unexplained: int = 0  # requests that were slow at the same time, and do not show why
+    sightings: list[Sighting] = []
+    unexplained: list[Request] = []  # those that were slow or failed at the same time, and do not show why
+
+    # The diagnosis fills these in.
+    id: str = ""
+    title: str = ""
+    next_check: str = ""
+    reason: str = ""
+    culprit: str = ""
+    effect_of: str = ""  # the id of the incident that caused this one
 
     @property
-    def details(self) -> list[str]:
-        """What shows the cause, the commonest first."""
-        own = (request.detail for request in self.requests if request.cause == self.cause)
-        return [
-            detail for detail, _ in Counter([*own, *(each.detail for each in self.evidence)]).most_common() if detail
-        ]
+    def failures(self) -> list[Failure]:
+        """The rows that its records match. The one nearest to the root comes first, and symptoms last."""
+        return sorted(
+            {sighting.failure for sighting in self.sightings},
+            key=lambda each: (each.weight == "symptom", _TABLE_ORDER.get(each.event, len(FAILURES)), each.event),
+        )
+
+    @property
+    def is_outage(self) -> bool:
+        return any(failure.weight == "outage" for failure in self.failures)
+
+    def hold(self, part: Part) -> None:
+        if isinstance(part, Request):
+            self.requests.append(part)
+        else:
+            self.sightings.append(part)
 
     def absorb(self, other: "Incident") -> None:
         self.start, self.end = min(self.start, other.start), max(self.end, other.end)
         self.requests += other.requests
-        self.evidence += other.evidence
+        self.sightings += other.sightings
 
 
-class _Timeline:
+class Timeline:
     """Incidents, searchable by time."""
 
     def __init__(self, incidents: Iterable[Incident]) -> None:
@@ -48,77 +83,150 @@ class _Timeline:
         self._reach = list(accumulate((each.end for each in self._incidents), max))
 
     def overlapping(self, start: int, end: int) -> Incident | None:
+        """The incident that shares the most time with this stretch."""
         near = self._incidents[bisect_left(self._reach, start) : bisect_right(self._starts, end)]
         best = max(near, key=lambda each: min(each.end, end) - max(each.start, start), default=None)
         return best if best and best.end >= start else None
 
 
-def find_incidents(requests: Sequence[Request], evidence: Sequence[Evidence]) -> list[Incident]:
-    singles: dict[str, dict[str, list[Incident]]] = defaultdict(lambda: defaultdict(list))
-    for request in requests:
-        cluster = request.source.cluster
-        singles[cluster][request.cause].append(Incident(request.cause, cluster, request.start, request.end, [request]))
-    for each in evidence:
-        cluster = each.source.cluster
-        singles[cluster][each.cause].append(Incident(each.cause, cluster, each.time, each.time, evidence=[each]))
-    found = [incident for by_cause in singles.values() for incident in _of_one_cluster(by_cause)]
-    return sorted(found, key=lambda incident: (incident.start, incident.cause))
+def group_incidents(
+    requests: Sequence[Request], sightings: Sequence[Sighting], is_passing: Callable[[Incident], bool]
+) -> tuple[list[Incident], list[Incident]]:
+    """One cluster's incidents, and the chains that are too short to be one or that `is_passing` excuses."""
+    incidents: list[Incident] = []
+    minor: list[Incident] = []
+
+    def keep(chains: Iterable[Incident]) -> None:
+        for chain in chains:
+            (incidents if _is_long_enough(chain) and not is_passing(chain) else minor).append(chain)
+
+    def weighing(*weights: str) -> list[Sighting]:
+        return [each for each in sightings if each.failure.weight in weights]
+
+    explained = [each for each in requests if each.cause != "unknown"]
+    keep(_fold_responses(_chains([*explained, *weighing("outage", "fault")])))
+    keep(_chains(_join_own_kind(weighing("hint"), incidents)))
+    # A symptom that names a cause may itself be what explains the others.
+    symptoms = weighing("symptom")
+    keep(_chains(_join_any([each for each in symptoms if each.failure.cause != "unknown"], incidents)))
+    unexplained: list[Part] = [each for each in requests if each.cause == "unknown"]
+    unexplained += [each for each in symptoms if each.failure.cause == "unknown"]
+    keep(_chains(_join_any(unexplained, incidents)))
+    return incidents, minor
 
 
-def _of_one_cluster(singles: dict[str, list[Incident]]) -> list[Incident]:
-    unknown = singles.pop("unknown", [])
-    by_cause = {cause: _join(each) for cause, each in singles.items()}
-    _fold_responses(by_cause)
-    incidents = [incident for each in by_cause.values() for incident in each]
-    slowing = _Timeline(incident for incident in incidents if incident.requests)
-    incidents = [incident for incident in incidents if not _is_only_an_echo(incident, slowing)]
-    timeline = _Timeline(incidents)
-    alone = []
-    for single in unknown:
-        if incident := timeline.overlapping(single.start, single.end):
-            incident.unexplained += 1
-        else:
-            alone.append(single)
-    return incidents + _join(alone)
+def _kind_of(part: Part) -> tuple[str, str]:
+    """The part's cause and kind."""
+    if isinstance(part, Request):
+        return part.cause, part.cause
+    cause = part.failure.cause
+    if cause == "restart":
+        return cause, f"restart of {program_of(part.source)}"
+    return cause, cause if part.failure.slows_requests else part.failure.event
 
 
-def _join(incidents: Iterable[Incident]) -> list[Incident]:
-    joined: list[Incident] = []
-    for incident in sorted(incidents, key=lambda each: each.start):
-        if joined and incident.start - joined[-1].end <= GAP:
-            joined[-1].absorb(incident)
-        else:
-            joined.append(incident)
+def _chains(parts: Iterable[Part]) -> list[Incident]:
+    by_kind: dict[str, list[Incident]] = defaultdict(list)
+    for part in sorted(parts, key=lambda each: each.start):
+        cause, kind = _kind_of(part)
+        chains = by_kind[kind]
+        if not chains or part.start - chains[-1].end > GAP:
+            chains.append(Incident(cause=cause, kind=kind, cluster=part.source.cluster, start=part.start, end=part.end))
+        chains[-1].end = max(chains[-1].end, part.end)
+        chains[-1].hold(part)
+    return [merged for chains in by_kind.values() for merged in _merge(chains, _goes_on)]
+
+
+def _merge(incidents: Iterable[Incident], continues: Callable[[Incident, Incident], bool]) -> list[Incident]:
     merged: list[Incident] = []
-    for incident in joined:
-        last = merged[-1] if merged else None
-        only_records = last and not last.requests and not incident.requests and incident.start - last.end <= _RECORD_GAP
-        if last and only_records and last.evidence[-1].detail == incident.evidence[0].detail:
-            last.absorb(incident)
+    for incident in sorted(incidents, key=lambda each: each.start):
+        if merged and continues(merged[-1], incident):
+            merged[-1].absorb(incident)
         else:
             merged.append(incident)
     return merged
 
 
-def _fold_responses(by_cause: dict[str, list[Incident]]) -> None:
+def _goes_on(earlier: Incident, later: Incident) -> bool:
+    """Whether the later chain is the earlier one's failure again, logged after a pause."""
+    if not (earlier.sightings and later.sightings) or _has_slow_requests(later) or _has_slow_requests(earlier):
+        return False
+    last = earlier.sightings[-1]
+    names_one_thing = last.failure.weight == "fault" and last.failure.cause != "restart"
+    same = any(
+        each.failure is last.failure and (each.subject == last.subject or not names_one_thing)
+        for each in later.sightings
+    )
+    is_lasting = last.failure.weight == "outage" or earlier.cause in ("aggregated_api", "tunnel")
+    return same and later.start - earlier.end <= (_OUTAGE_GAP if is_lasting else _RECORD_GAP)
+
+
+def _has_slow_requests(incident: Incident) -> bool:
+    return any(request.slow for request in incident.requests)
+
+
+def _is_long_enough(chain: Incident) -> bool:
+    if _has_slow_requests(chain) or len(chain.requests) >= _FEWEST_QUICK_FAILURES:
+        return True
+    counts: Counter[Failure] = Counter()
+    for sighting in chain.sightings:
+        counts[sighting.failure] += sighting.count
+    return any(count >= failure.fewest for failure, count in counts.items()) or any(
+        sighting.longest >= SECOND for sighting in chain.sightings
+    )
+
+
+def _fold_responses(incidents: list[Incident]) -> list[Incident]:
     """A slow response is a slow reader or slow encoding, where a request beside it shows which."""
-    divided = _Timeline([*by_cause.get("client", ()), *by_cause.get("serialization", ())])
-    left = []
-    for incident in by_cause.get("response", ()):
+    divided = [each for each in incidents if each.cause in ("client", "serialization")]
+    timeline = Timeline(divided)
+    kept = [each for each in incidents if each.cause not in ("client", "serialization", "response")]
+    for incident in (each for each in incidents if each.cause == "response"):
         # Large lists are often read one after another, with a moment between them.
-        if host := divided.overlapping(incident.start - SECOND, incident.end + SECOND):
+        if host := timeline.overlapping(incident.start - SECOND, incident.end + SECOND):
             host.absorb(incident)
         else:
-            left.append(incident)
-    by_cause["response"] = left
+            kept.append(incident)
     for cause in ("client", "serialization"):
-        by_cause[cause] = _join(by_cause.get(cause, ()))
+        own = (each for each in divided if each.cause == cause)
+        kept += _merge(own, lambda earlier, later: later.start - earlier.end <= GAP)
+    return kept
 
 
-def _is_only_an_echo(incident: Incident, slowing: _Timeline) -> bool:
-    """A request that spent its deadline elsewhere still fails in the etcd client."""
-    if incident.requests or not all(each.weak for each in incident.evidence):
-        return False
-    return len(incident.evidence) < _FEWEST_WEAK_RECORDS or bool(
-        slowing.overlapping(incident.start - SECOND, incident.end)
-    )
+def _join_own_kind(hints: Iterable[Sighting], incidents: list[Incident]) -> list[Sighting]:
+    """Give each hint to an incident of its kind, and return those that overlap none."""
+    kinds = {incident.kind for incident in incidents}
+    timelines = {kind: Timeline(each for each in incidents if each.kind == kind) for kind in kinds}
+    left = []
+    for hint in hints:
+        _, kind = _kind_of(hint)
+        host = timelines[kind].overlapping(hint.start - SECOND, hint.end + SECOND) if kind in kinds else None
+        if host:
+            host.hold(hint)
+        else:
+            left.append(hint)
+    return left
+
+
+def _join_any(parts: Iterable[Part], incidents: list[Incident]) -> list[Part]:
+    """Give each part to an incident that could have caused it, and return those that overlap none."""
+    timeline = Timeline(filter(_holds_requests_up, incidents))
+    left = []
+    for part in parts:
+        slack = 0 if isinstance(part, Request) else SECOND
+        host = timeline.overlapping(part.start - slack, part.end + slack)
+        if host is None:
+            left.append(part)
+        elif isinstance(part, Request):
+            host.unexplained.append(part)
+        else:
+            host.hold(part)
+    return left
+
+
+def _holds_requests_up(incident: Incident) -> bool:
+    """A failure that is logged all day, such as an expired certificate, must not hide the timeouts beside it."""
+    if _has_slow_requests(incident) or incident.cause in ("etcd", "queue"):
+        return True
+    can_wait = incident.kind in ("webhook", "kms", "auth")
+    return can_wait and any("deadline" in sighting.quote.lower() for sighting in incident.sightings)

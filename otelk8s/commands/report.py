@@ -9,6 +9,7 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
@@ -16,11 +17,13 @@ from otelk8s import config
 from otelk8s.analysis.findings import Findings
 from otelk8s.commands import Failed
 from otelk8s.commands.inputs import Inputs
+from otelk8s.model.causes import CAUSES
 from otelk8s.model.limits import MIB
 from otelk8s.model.settings import Settings, UsageError
 from otelk8s.model.telemetry import log
 from otelk8s.model.timestamps import DAY, HOUR, LAST_INSTANT, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from otelk8s.report.facts import Facts, Filters, gather, request_json, summary_json
+from otelk8s.report.filters import node_filter
 from otelk8s.report.links import trace_link
 from otelk8s.report.terminal import Terminal
 
@@ -42,22 +45,34 @@ class ReportOptions(msgspec.Struct, frozen=True):
     slowest: int
     jaeger_url: str
     grafana_url: str
+    client: str = ""
+    user: str = ""
+    namespace: str = ""
+    cause: str = ""
 
 
 def report(names: Sequence[str], settings: Settings, choices: ReportOptions) -> None:
-    zone, link, html = (
-        config.zone_of(settings.timezone),
-        trace_link(choices.jaeger_url, choices.grafana_url),
-        choices.html,
-    )
+    zone, html = config.zone_of(settings.timezone), choices.html
+    link = trace_link(choices.jaeger_url, choices.grafana_url)
     since = read_moment("--since", choices.since, zone) if choices.since else 0
     until = read_moment("--until", choices.until, zone) if choices.until else LAST_INSTANT
     if since > until:
         raise UsageError("--since is after --until")
     if html and html.exists() and any(Path(name).exists() and html.samefile(name) for name in names):
         raise UsageError("--html names the page to write, and this is one of the logs")
-    filters = Filters(read_duration("--min-duration", choices.min_duration), choices.resource, choices.audit_id)
-    facts, inputs = read_facts(names, settings, Findings(since, until), filters)
+    if choices.cause and choices.cause.lower() not in CAUSES:
+        raise UsageError(f"--cause: choose one of {', '.join(CAUSES)}")
+    filters = Filters(
+        min_duration=read_duration("--min-duration", choices.min_duration),
+        resource=choices.resource,
+        audit_id=choices.audit_id.strip(),
+        client=choices.client,
+        user=choices.user,
+        namespace=choices.namespace,
+        cause=choices.cause,
+        node=settings.node,
+    )
+    facts, inputs = read_facts(names, settings, Findings(since, until, settings.join.slow_ms * MILLISECOND), filters)
     if html:
         write_html(facts, html, link)
     if choices.as_json:
@@ -91,11 +106,11 @@ def read_facts(names: Sequence[str], settings: Settings, findings: Findings, fil
     inputs = Inputs(names, settings, skip_info=True)
     with _progress(inputs):
         for output in inputs:
-            for source, records in output.records.items():
-                findings.add(source, records)
+            findings.add(output)
     if not inputs.tally.marked:
         inputs.check()
-    return gather(findings, filters), inputs
+    filters = replace(filters, node=node_filter(filters.node, (each.source for each in findings.sources.values())))
+    return gather(findings, filters, inputs.unreadable, inputs.skipped), inputs
 
 
 @contextlib.contextmanager

@@ -1,51 +1,133 @@
-"""Ordinary records that tell of a fault."""
+"""Holds records against the table of known failures."""
 
 import re
+from collections.abc import Iterable
 
-import msgspec
-
+from otelk8s.evidence import WANTED_INFO
+from otelk8s.evidence.failure import Failure
+from otelk8s.evidence.lifecycle import lifecycle_event, may_be_control_plane, message_of
+from otelk8s.evidence.table import FAILURES, HARMLESS, processes
 from otelk8s.model.records import Record
 from otelk8s.model.sources import Source
-
-_WEBHOOK = re.compile(
-    r'failed calling (?:admission )?webhook \\?"([^"\\]{1,253})|failing (?:open|closed) ([^\s:]{1,253}):'
-)
-_ETCD_ERROR = re.compile(
-    r"etcdserver: (?:request timed out|leader changed|no leader|too many requests|mvcc: database space)"
-)
-_ETCD_DOWN = re.compile(r"connection refused|i/o timeout|no route to host")
+from otelk8s.model.timestamps import parse_go_duration
 
 
-class Evidence(msgspec.Struct, gc=False):
-    cause: str  # webhook, etcd or restart
-    time: int
-    detail: str
-    text: str
-    source: Source
-    weak: bool = False  # any timeout gives it, wherever the time went
+class _Rows:
+    """Some rows of the table, with a quick way to find that a record matches none of them."""
 
+    def __init__(self, rows: Iterable[Failure]) -> None:
+        self._rows = tuple(rows)
+        self._cues = tuple(dict.fromkeys(cue for row in self._rows for cue in row.cues))
 
-def failed_webhook(record: Record) -> str:
-    """The apiserver logs a webhook that fails open twice. This is the line that both policies have."""
-    if not record.message.startswith("Failed calling webhook") or "context canceled" in record.text:
-        return ""
-    match = _WEBHOOK.search(record.text) or _WEBHOOK.search(str(record.attributes))
-    return match[1] or match[2] if match else ""
-
-
-def evidence_of(record: Record, source: Source, *, starting: bool) -> Evidence | None:
-    text = record.text[:600]
-    if webhook := failed_webhook(record):
-        return Evidence("webhook", record.time, webhook, text, source)
-    if record.severity == "F":
-        return Evidence("restart", record.time, "a fatal error", text.partition("\n")[0], source)
-    if starting:
+    def first_match(self, words: str, *, control_plane: bool) -> Failure | None:
+        present = set(filter(words.__contains__, self._cues))
+        for row in self._rows if present else ():
+            if (
+                not present.isdisjoint(row.cues)
+                and (control_plane or not row.control_plane_only)
+                and row.matches(words)
+            ):
+                return row
         return None
-    if error := _ETCD_ERROR.search(text) or _ETCD_ERROR.search(str((record.attributes or {}).get("err"))):
-        return Evidence("etcd", record.time, error[0], text, source)
-    if "retrying of unary invoker failed" in text and "code = Canceled" not in text and "compacted" not in text:
-        weak = "DeadlineExceeded" in text and not _ETCD_DOWN.search(text)
-        return Evidence("etcd", record.time, "etcd client errors", text, source, weak)
-    if "addrConn.createTransport failed" in text and _ETCD_DOWN.search(text) and source.service.endswith("apiserver"):
-        return Evidence("etcd", record.time, "etcd is not reachable", text, source)
-    return None
+
+
+_BY_EVENT = {failure.event: failure for failure in FAILURES}
+_WITH_SEVERITY = _Rows(failure for failure in FAILURES if failure.as_plain_text != "only")
+_AS_PLAIN_TEXT = _Rows(failure for failure in FAILURES if failure.as_plain_text != "never")
+_FATAL = _Rows(failure for failure in FAILURES if failure.cause == "restart")
+
+_LONGEST_READ = 2000
+_ERROR_KEYS = ("err", "error", "panic", "output")
+_NAMING_KEYS = ("path", "URI", "lock", "alarm", "request")
+_DURATION_KEYS = ("took", "time spent")
+# Go's runtime and cobra write their last words with no header, so these end up in the record before them.
+_LAST_WORDS = re.compile(r"\n(?P<line>(?:panic|fatal error|Error|error): [^\n]{1,2000})")
+
+
+def recognise(record: Record) -> None:
+    """If the record is known evidence, set its event name, and add what it names to its attributes."""
+    if record.block or record.event_name:
+        return
+    if failure := _failure_in(record):
+        record.event_name = failure.event
+        if failure.names and (names := failure.named_in(_words_of(record))):
+            record.attributes = names | (record.attributes or {})
+    elif record.severity == "I" and (event := lifecycle_event(record)) and may_be_control_plane(record.source):
+        record.event_name = event
+
+
+def failure_of(record: Record) -> Failure | None:
+    """The row that `recognise` found."""
+    return _BY_EVENT.get(record.event_name)
+
+
+def failure_in_error(error: str) -> Failure | None:
+    """The row that explains the error with which a request was answered."""
+    return _WITH_SEVERITY.first_match(error[:_LONGEST_READ], control_plane=True)
+
+
+def names_in(record: Record, failure: Failure) -> dict[str, str]:
+    return failure.named_in(_words_of(record))
+
+
+def is_harmless(statement: str) -> bool:
+    return any(map(statement.__contains__, HARMLESS))
+
+
+def statement_of(record: Record) -> str:
+    """What a record says, in the log's own words: its message and its error, without a header or a stack."""
+    if last_words := _last_words(record):
+        return last_words
+    attributes = record.attributes or {}
+    errors = [str(attributes[key])[:_LONGEST_READ] for key in _ERROR_KEYS if attributes.get(key)]
+    message = message_of(record)[:_LONGEST_READ].partition("\ngoroutine ")[0]
+    if message == "Post-timeout activity":  # it has no error, and only these say what timed out
+        errors = [f"{attributes.get('method')} {str(attributes.get('path'))[:300]}"]
+    if errors and message == "Unhandled Error":
+        return ": ".join(errors)
+    return ": ".join([message, *errors])
+
+
+def essentials_of(record: Record, source: Source) -> Record:
+    """A small copy that says the same to a report."""
+    attributes = record.attributes or {}
+    kept = {key: str(attributes[key])[:300] for key in (*_NAMING_KEYS, *_DURATION_KEYS) if key in attributes}
+    statement = statement_of(record)[: 2 * _LONGEST_READ]
+    copy = Record(source, record.time, record.severity, record.site, statement, "", attributes=kept)
+    copy.event_name = record.event_name
+    return copy
+
+
+def duration_in(record: Record) -> int:
+    """How long the slow thing took, in one of etcd's warnings, or 0."""
+    attributes = record.attributes or {}
+    stated = (parse_go_duration(str(attributes[key])) for key in _DURATION_KEYS if key in attributes)
+    return max(0, next(stated, None) or 0)
+
+
+def _last_words(record: Record) -> str:
+    match = _LAST_WORDS.search(record.text) if "\n" in record.text and record.severity != "F" else None
+    return match["line"] if match else ""
+
+
+def _words_of(record: Record) -> str:
+    """What the table's cues are sought in. It begins with a newline, so that a cue can ask for a line's start."""
+    attributes = record.attributes or {}
+    pairs = [f" {key}={str(attributes[key])[:_LONGEST_READ]}" for key in _NAMING_KEYS if key in attributes]
+    return "".join(["\n", statement_of(record), *pairs])
+
+
+def _failure_in(record: Record) -> Failure | None:
+    if record.severity == "F":
+        rows = _FATAL
+    elif not record.severity or _last_words(record):
+        rows = _AS_PLAIN_TEXT
+    elif record.severity in ("W", "E") or message_of(record).startswith(WANTED_INFO):
+        rows = _WITH_SEVERITY
+    else:
+        return None
+    control_plane = may_be_control_plane(record.source)
+    failure = rows.first_match(_words_of(record), control_plane=control_plane)
+    if failure is None and record.severity == "F" and control_plane:
+        return processes.FATAL
+    return failure

@@ -6,149 +6,238 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from otelk8s.analysis.findings import Activity, Findings
-from otelk8s.evidence import WANTED_INFO
-from otelk8s.evidence.failures import failed_webhook
-from otelk8s.gateway.recent import RecentBlocks
+import msgspec
+from msgspec.structs import replace
+
+from otelk8s.analysis.findings import SLOW_AFTER, Findings
+from otelk8s.analysis.requests import Request, is_slow_block, request_of, request_of_block
+from otelk8s.evidence import lifecycle
+from otelk8s.evidence.failure import Failure
+from otelk8s.evidence.failures import essentials_of, failure_of
+from otelk8s.evidence.table.services import WEBHOOK_FAILED
+from otelk8s.gateway.recent import WINDOW_RECORDS as WINDOW_RECORDS
+from otelk8s.gateway.recent import Window
+from otelk8s.model.facts import AUDIT_EVENT
 from otelk8s.model.memo import Memo
 from otelk8s.model.operations import is_request, resource_of, verb_of
 from otelk8s.model.output import Output
 from otelk8s.model.records import SEVERITIES, Block, Record
-from otelk8s.model.sources import Source
+from otelk8s.model.requests import JoinedBlock, JoinedRequest
+from otelk8s.model.sources import Source, pack_attributes, unpack_attributes
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.model.text import printable
 from otelk8s.model.timestamps import SECOND
 
 BOUNDS = (0.5, 0.75, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0)
-WINDOW_RECORDS = 1000  # of blocks, and as many of warnings
 MOST_SOURCES = 1000
 OTHER = "other"
 
 _MOST_SERIES = 1000
-_MOST_WEBHOOKS = 200
-_LONGEST_KEPT = 8192
+_MOST_LABELLED_COUNTS = 500
+_LIFECYCLE_RECORDS = 24  # for each source
+_ITEM_BYTES = 400  # what a record or request takes beside its texts
 _SEVERITIES = {letter: name.lower() for letter, (_, name) in SEVERITIES.items()}
 _LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
+_pack = msgspec.msgpack.Encoder().encode
+_unpack_block = msgspec.msgpack.Decoder(tuple[Block, str]).decode
 
 
 def _label(text: str) -> str:
     return text if _LABEL.fullmatch(text) else OTHER
 
 
-def _shortened(record: Record) -> Record:
-    if len(record.text) <= _LONGEST_KEPT:
-        return record
-    return Record(record.source, record.time, record.severity, record.site, record.message[:600], record.text[:600])
+def _without_metadata(source: Source) -> Source:
+    """A pod's labels and annotations can be large, and a report needs only what places the source."""
+    instance = unpack_attributes(source.attributes).get("service.instance.id")
+    return replace(source, attributes=pack_attributes({"service.instance.id": str(instance)[:256]} if instance else {}))
+
+
+class Exemplar(NamedTuple):
+    seconds: float
+    trace_id: bytes
+    span_id: bytes
+    instant: int
 
 
 @dataclass
 class Durations:
+    """One series of the histogram of slow requests."""
+
     counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
     total: float = 0
-    # By bucket: the seconds, the trace id, the span id and the instant.
-    exemplars: dict[int, tuple[float, bytes, bytes, int]] = field(default_factory=dict)
+    exemplars: dict[int, Exemplar] = field(default_factory=dict)  # by bucket
+
+    def add(self, exemplar: Exemplar) -> None:
+        bucket = bisect_left(BOUNDS, exemplar.seconds)
+        self.counts[bucket] += 1
+        self.total += exemplar.seconds
+        self.exemplars[bucket] = exemplar
 
 
 @dataclass
 class Seen:
-    """When a source was last heard from, by this process's clock."""
+    """One source. `record`, `block` and `audit` are when it last sent one, by this process's clock, or 0."""
 
     source: Source
     label: str
-    first_instant: int
+    source_hash: int  # of the source with its metadata, to tell when it changes
+    first_instant: int = 0
     last_instant: int = 0
     record: float = 0
     block: float = 0
+    audit: float = 0
     verbosity: int | None = None
+    lifecycle: deque[Record] | None = None  # its last starts and stops
+
+    def cover(self, first: int, last: int) -> None:
+        self.first_instant, self.last_instant = self.first_instant or first, max(self.last_instant, last)
 
 
 class RecentActivity:
-    def __init__(self, telemetry: Telemetry, on_block: Callable[[Source, Record, Block], None] | None = None) -> None:
+    def __init__(
+        self,
+        telemetry: Telemetry,
+        on_request: Callable[[Request], None] | None = None,
+        slow_after: int = SLOW_AFTER,
+    ) -> None:
         self.telemetry = telemetry
         self.durations: dict[tuple[str, ...], Durations] = {}  # by cluster, verb, resource and cause
         self.sources: dict[str, Seen] = {}  # the longest silent first
-        self._on_block = on_block
-        self._blocks = RecentBlocks(WINDOW_RECORDS)
-        self._notable: deque[tuple[Source, Record]] = deque(maxlen=WINDOW_RECORDS)
-        self._webhooks: set[tuple[str, str]] = set()
+        self._on_request = on_request
+        self._slow_after = slow_after
+        # Blocks are kept packed. As objects they take several times the memory, and scatter it.
+        self._blocks: Window[tuple[Source, bytes]] = Window()
+        # These are apart, so that a flood of one kind does not push out the others.
+        self._slow: Window[Request] = Window()
+        self._failed: Window[Request] = Window()
+        self._failures: Window[Record] = Window()
+        self._warnings: Window[Record] = Window()
+        self._labelled_counts: set[tuple[str, ...]] = set()
         self._series = Memo(self._find_series)
 
     def saw(self, output: Output) -> None:
         now = time.time()
         for source, records in output.records.items():
-            key = source.key
-            seen = self.sources.pop(key, None) or Seen(source, printable(source.label, 200), records[0].time)
-            self.sources[key] = seen
-            seen.source, seen.record, seen.last_instant = source, now, max(seen.last_instant, records[-1].time)
-            unusual = [
-                each for each in records if each.severity != "I" or each.block or each.message.startswith(WANTED_INFO)
-            ]
-            self.telemetry.counts["records", "info"] += len(records) - len(unusual)
-            if unusual:
-                self._saw_unusual(seen, unusual)
+            seen = self._heard_from(source, now)
+            seen.cover(records[0].time, records[-1].time)
+            self._saw_records(seen, records)
+        for source, ends in output.audited.items():
+            seen = self._heard_from(source, now)
+            seen.audit = now
+            seen.cover(min(ends, default=0), max(ends, default=0))
+        for request in output.requests:
+            self._saw_request(request)
+        for block in output.lone_blocks:
+            self._saw_lone_block(block)
         while len(self.sources) > MOST_SOURCES:
             del self.sources[next(iter(self.sources))]
 
-    def _saw_unusual(self, seen: Seen, records: list[Record]) -> None:
-        counts, letters = self.telemetry.counts, [record.severity for record in records]
-        for letter in set(letters):
-            counts["records", _SEVERITIES.get(letter, "none")] += letters.count(letter)
-        if blocks := [(record, record.block) for record in records if record.block]:
-            seen.block = seen.record
-            self._saw_blocks(seen.source, blocks)
-        for record in records:
-            if not record.block and record.severity in ("I", "W", "E", "F"):
-                self._saw_telling(seen, record)
-                self._notable.append((seen.source, _shortened(record)))
+    def _heard_from(self, source: Source, now: float) -> Seen:
+        key = source.key
+        seen = self.sources.pop(key, None) or Seen(source, printable(source.label, 200), 0)
+        self.sources[key] = seen
+        if seen.source_hash != hash(source):
+            seen.source, seen.source_hash = _without_metadata(source), hash(source)
+        seen.record = now
+        return seen
 
-    def _saw_blocks(self, source: Source, blocks: list[tuple[Record, Block]]) -> None:
-        complete = sum([block.complete for _, block in blocks])
-        self.telemetry.counts["blocks", "complete"] += complete
-        self.telemetry.counts["blocks", "incomplete"] += len(blocks) - complete
-        self._blocks.add(source, blocks)
-        for _, block in blocks:
-            root = block.root
-            verb = root.fields.get("verb")
-            if verb or is_request(root):
-                resource = root.fields.get("resource") or resource_of(root)
-                durations = self._series[source.cluster, verb or verb_of(root), resource, block.cause]
-                seconds = (root.end - root.start) / SECOND
-                bucket = bisect_left(BOUNDS, seconds)
-                durations.counts[bucket] += 1
-                durations.total += seconds
-                durations.exemplars[bucket] = seconds, block.trace_id, block.span_id, root.end
-        if self._on_block:
-            for record, block in blocks:
-                self._on_block(source, record, block)
+    def _kept_source(self, source: Source) -> Source:
+        seen = self.sources.get(source.key)
+        return seen.source if seen else _without_metadata(source)
+
+    def _saw_records(self, seen: Seen, records: list[Record]) -> None:
+        counts = self.telemetry.counts
+        unusual = [
+            each
+            for each in records
+            if each.severity != "I" or each.block or each.event_name or each.message.startswith("FLAG: --v=")
+        ]
+        counts["records", "info"] += len(records) - len(unusual)
+        for record in unusual:
+            counts["records", _SEVERITIES.get(record.severity, "none")] += 1
+            if record.block:
+                seen.block = seen.record
+                counts["blocks", "complete" if record.block.complete else "incomplete"] += 1
+            elif failure := failure_of(record):
+                self._count_failure(seen.source, record, failure)
+                self._keep(self._failures, seen.source, record)
+            elif record.event_name == AUDIT_EVENT:
+                continue
+            elif record.event_name:
+                seen.lifecycle = seen.lifecycle or deque(maxlen=_LIFECYCLE_RECORDS)
+                brief = Record(seen.source, record.time, "I", record.site, lifecycle.message_of(record)[:80], "")
+                seen.lifecycle.append(replace(brief, event_name=record.event_name))
+            elif record.severity in ("W", "E", "F"):
+                self._keep(self._warnings, seen.source, record)
+            elif (verbosity := lifecycle.stated_verbosity(record)) is not None:
+                seen.verbosity = verbosity
+
+    @staticmethod
+    def _keep(window: Window[Record], source: Source, record: Record) -> None:
+        kept = essentials_of(record, source)
+        window.add(kept, _ITEM_BYTES + len(kept.message) + sum(map(len, (kept.attributes or {}).values())))
+
+    def _count_failure(self, source: Source, record: Record, failure: Failure) -> None:
+        self._count("failures", source.cluster, failure.cause, failure.event)
+        # The apiserver logs a webhook that fails open twice. This is the line that both policies have.
+        if record.message.startswith(WEBHOOK_FAILED.info_openings) and (
+            names := WEBHOOK_FAILED.named_in(record.message)
+        ):
+            self._count("webhook.failures", source.cluster, names["webhook"])
+
+    def _count(self, metric: str, *values: str) -> None:
+        series = (metric, *map(_label, values))
+        if len(self._labelled_counts) < _MOST_LABELLED_COUNTS:
+            self._labelled_counts.add(series)
+        self.telemetry.counts[series if series in self._labelled_counts else (metric, *[OTHER] * len(values))] += 1
+
+    def _saw_request(self, joined: JoinedRequest) -> None:
+        request = request_of(joined, self._slow_after)
+        request.source = self._kept_source(joined.source)
+        window = self._slow if request.slow else self._failed
+        window.add(request, _ITEM_BYTES + len(request.packed) + len(request.url) + len(request.error))
+        if request.slow and not joined.links:  # a block that went out before its request has been counted
+            exemplar = Exemplar(request.duration / SECOND, joined.trace_id, joined.span_id, request.end)
+            self._series[request.source.cluster, request.verb, request.resource, request.cause].add(exemplar)
+        if self._on_request:
+            self._on_request(request)
+
+    def _saw_lone_block(self, joined: JoinedBlock) -> None:
+        block, root = joined.block, joined.block.root
+        packed = _pack((block, joined.text))
+        self._blocks.add((self._kept_source(joined.source), packed), len(packed))
+        # A block with a link came after its request, which has been counted.
+        if not joined.link and (root.fields.get("verb") or is_request(root)) and is_slow_block(joined):
+            exemplar = Exemplar((root.end - root.start) / SECOND, block.trace_id, block.span_id, root.end)
+            self._series[joined.source.cluster, verb_of(root), resource_of(root), block.cause].add(exemplar)
+        if self._on_request:
+            self._on_request(request_of_block(joined))
 
     def _find_series(self, values: tuple[str, str, str, str]) -> Durations:
         labels = tuple(map(_label, values))
         if labels not in self.durations and len(self.durations) >= _MOST_SERIES:
-            labels = OTHER, OTHER, OTHER, labels[-1]
+            *_, cause = labels
+            labels = OTHER, OTHER, OTHER, cause
         return self.durations.setdefault(labels, Durations())
 
-    def _saw_telling(self, seen: Seen, record: Record) -> None:
-        message = record.message
-        if message.startswith("FLAG: --v=") and (digits := message[10:].strip('"')).isascii() and digits.isdigit():
-            seen.verbosity = int(digits[:3])
-        if webhook := failed_webhook(record):
-            labels = _label(seen.source.cluster), _label(webhook)
-            if len(self._webhooks) < _MOST_WEBHOOKS:
-                self._webhooks.add(labels)
-            self.telemetry.counts["webhook.failures", *(labels if labels in self._webhooks else (OTHER, OTHER))] += 1
-
     def findings(self) -> Findings:
-        findings = Findings()
-        for key, seen in self.sources.items():
-            findings.sources[key] = Activity(
-                seen.source, seen.first_instant, seen.first_instant, verbosity=seen.verbosity
-            )
-        blocks = self._blocks.records()
-        for source, record in sorted([*blocks, *self._notable], key=lambda pair: pair[1].time):
-            findings.add(source, [record])
-        for key, seen in self.sources.items():
-            findings.sources[key].last, findings.sources[key].is_klog = seen.last_instant, True
-        if len(blocks) == WINDOW_RECORDS:
-            findings.since = min(request.start for request in findings.requests)
+        """What a report on the recent window would find."""
+        findings = Findings(slow_after=self._slow_after)
+        for seen in self.sources.values():
+            activity = findings.activity_of(seen.source)
+            activity.cover(seen.first_instant, seen.last_instant)
+            activity.verbosity, activity.blocks = seen.verbosity, int(bool(seen.block))
+            activity.is_audit_log, activity.is_klog = bool(seen.audit), not seen.audit or bool(seen.block)
+            activity.first_logged = seen.first_instant
+        starts_and_stops = (record for seen in self.sources.values() for record in seen.lifecycle or ())
+        for record in sorted([*starts_and_stops, *self._failures, *self._warnings], key=lambda each: each.time):
+            findings.add_records(record.source, [record])
+        for request in (*self._slow, *self._failed):
+            findings.add_request(replace(request))  # a report writes to its requests
+        for source, packed in self._blocks:
+            findings.add_block(JoinedBlock(source, *_unpack_block(packed)))
+        if self._slow.overflowed or self._blocks.overflowed:
+            findings.since = min((request.start for request in findings.requests if request.slow), default=0)
         return findings

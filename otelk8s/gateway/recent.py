@@ -1,37 +1,34 @@
-"""The last blocks, for the status page.
-
-They are kept packed. As objects they take several times the memory, and scatter it so that all other work slows.
-"""
+"""The last things of one kind that the stream has shown, for the status page."""
 
 from collections import deque
+from collections.abc import Iterator
+from typing import Generic, TypeVar
 
-import msgspec
+from otelk8s.model.limits import MIB
 
-from otelk8s.model.records import Block, Record
-from otelk8s.model.sources import Source
+Item = TypeVar("Item")
 
-_LONGEST_KEPT = 16 * 1024
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(list[tuple[int, str, Block]]).decode
+WINDOW_RECORDS = 1000
+_WINDOW_BYTES = 3 * MIB
 
 
-class RecentBlocks:
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._count = 0
-        self._groups: deque[tuple[Source, int, bytes]] = deque()
+class Window(Generic[Item]):
+    """Holds the newest items, within a count and a size in bytes."""
 
-    def add(self, source: Source, blocks: list[tuple[Record, Block]]) -> None:
-        kept = [(record.time, record.text, block) for record, block in blocks if len(record.text) <= _LONGEST_KEPT]
-        if kept := kept[-self._size :]:
-            self._groups.append((source, len(kept), _pack(kept)))
-            self._count += len(kept)
-            while self._count - self._groups[0][1] >= self._size:
-                self._count -= self._groups.popleft()[1]
+    def __init__(self) -> None:
+        self.overflowed = False
+        self._items: deque[tuple[Item, int]] = deque()
+        self._bytes = 0
 
-    def records(self) -> list[tuple[Source, Record]]:
-        return [
-            (source, Record(source, time, "I", "", "", text, block=block))
-            for source, _, packed in self._groups
-            for time, text, block in _unpack(packed)
-        ][-self._size :]
+    def add(self, item: Item, size: int) -> None:
+        if size > _WINDOW_BYTES // 16:  # one huge item must not push out all the others
+            return
+        self._items.append((item, size))
+        self._bytes += size
+        while len(self._items) > WINDOW_RECORDS or self._bytes > _WINDOW_BYTES:
+            _, freed = self._items.popleft()
+            self._bytes -= freed
+            self.overflowed = True
+
+    def __iter__(self) -> Iterator[Item]:
+        return (item for item, _ in self._items)

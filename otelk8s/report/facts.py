@@ -1,178 +1,131 @@
 """The facts of a report. The terminal, the page and the JSON all show these."""
 
-from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from array import array
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from otelk8s.analysis.findings import Activity, Findings, Repeated, why_no_blocks
-from otelk8s.analysis.incidents import Incident, find_incidents
-from otelk8s.analysis.requests import Request, join_requests, node_of
-from otelk8s.analysis.steps import label_of
-from otelk8s.model.causes import CAUSES
+from otelk8s.analysis.diagnosis import diagnose
+from otelk8s.analysis.findings import Findings
+from otelk8s.analysis.folding import fold_blocks
+from otelk8s.analysis.incidents import Incident
+from otelk8s.analysis.processes import Activity, node_of
+from otelk8s.analysis.requests import Request
+from otelk8s.analysis.warnings import Repeated
 from otelk8s.model.text import counted, duration
-from otelk8s.model.timestamps import MILLISECOND, MINUTE, rfc3339
+from otelk8s.model.timestamps import LAST_INSTANT, MILLISECOND, rfc3339
+from otelk8s.report import verdict_notes as notes
+from otelk8s.report.filters import Filters as Filters
+from otelk8s.report.incident_facts import Json as Json
+from otelk8s.report.incident_facts import incident_json
+from otelk8s.report.verdict import dominant_client, findings_in
 
-Json = dict[str, Any]
 SCHEMA_VERSION = 1
 CAVEAT = "The log holds only the slow requests (over 500 ms), and none of their time in authentication or queues."
 
 _TOP = 10
-_MOST_DETAILS = 10
-_MOST_TRACE_IDS = 1000
 
 
-class Filters(msgspec.Struct, frozen=True):
-    min_duration: int = 0
-    resource: str = ""
-    audit_id: str = ""
-
-    def passes(self, request: Request) -> bool:
-        resource = self.resource.lower()
-        return (
-            request.duration >= self.min_duration
-            and resource in ("", request.resource.lower(), request.resource.lower().partition(".")[0])
-            and self.audit_id.lower() in ("", request.audit_id.lower(), request.trace_id)
-        )
-
-
-class Facts(msgspec.Struct):
+class Facts(msgspec.Struct, kw_only=True):
     verdict: list[str]
+    caveat: str  # what these logs leave out
     start: int
     end: int
-    requests: list[Request]  # by their start
-    incidents: list[Json]
+    requests: list[Request]  # the slow and the failed ones, by their start
+    all_requests: int  # how many the audit logs hold, slow or not; 0 where that is not known
+    incidents: list[Json]  # by their start
     clients: list[Json]
+    users: list[Json]
     resources: list[Json]
     warnings: list[Repeated]
     sources: list[str]
+    clusters: list[str]
+    filters: dict[str, str]  # those in force, by the flag's name
+    unreadable: list[str]  # a sentence for each input that could not be read
+    skipped: int  # files in a directory or archive that hold no log
 
     def slowest(self, count: int) -> list[Request]:
-        return sorted(self.requests, key=lambda request: -request.duration)[:count]
+        return sorted((each for each in self.requests if each.slow), key=lambda request: -request.duration)[:count]
 
 
-def gather(findings: Findings, filters: Filters) -> Facts:
-    requests = [request for request in join_requests(findings.requests) if filters.passes(request)]
-    incidents = find_incidents(requests, findings.evidence)
-    if filters != Filters():
-        incidents = [incident for incident in incidents if incident.requests]
-    active = [each for each in findings.sources.values() if each.first and (each.is_klog or each.blocks)]
-    start = max(findings.since, min([each.first for each in active] + [each.start for each in requests[:1]], default=0))
-    end = min(findings.until, max((each.last for each in active), default=0))
-    filtered = filters != Filters() or any(each.blocks for each in active)
+def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (), skipped: int = 0) -> Facts:
+    activities = [each for each in findings.sources.values() if each.first and each.is_log]
+    for activity in activities:
+        activity.audited = array("q", sorted(activity.audited))
+    every_request = fold_blocks(findings.requests)
+    every_incident, minor = diagnose(findings, every_request)
+    requests, incidents = filters.choose(every_request), filters.narrow(every_incident)
+
+    verdict = findings_in(incidents, requests, activities)
+    if filters == Filters():
+        if not any(incident.is_outage for incident in incidents):
+            verdict = dominant_client(requests) + verdict
+        verdict += _notes(findings, requests, minor, activities)
+    elif not verdict:
+        verdict = [_under_filters(filters, requests, every_request, every_incident)]
+    if unreadable:
+        verdict.append(f"This is not the whole picture: {counted(len(unreadable), 'input')} could not be read.")
+
+    start = max(findings.since, min((each.first for each in activities), default=0))
+    end = min(findings.until, max((each.last for each in activities), default=0))
+    slow = [request for request in requests if request.slow]
     return Facts(
-        verdict=_verdict(requests, incidents, active, filtered=filtered),
+        verdict=verdict,
+        caveat=_caveat(findings, activities, requests),
         start=min(start, end),
         end=end,
         requests=requests,
-        incidents=[_incident(incident, active) for incident in incidents],
-        clients=_top((request.client, request) for request in requests),
-        resources=_top((request.resource, request) for request in requests),
-        warnings=sorted(findings.warnings.values(), key=lambda each: (each.at_start_up - each.count, -each.count)),
-        sources=sorted({" ".join(filter(None, (each.source.label, each.source.version))) for each in active}),
+        all_requests=notes.audited_requests(findings, activities),
+        incidents=[incident_json(incident, activities) for incident in incidents],
+        clients=_top((request.client, request) for request in slow),
+        users=_top((request.user, request) for request in slow),
+        resources=_top((request.resource, request) for request in slow),
+        warnings=findings.warnings.ranked(),
+        sources=sorted({" ".join(filter(None, (each.source.label, each.source.version))) for each in activities}),
+        clusters=sorted({each.source.cluster for each in activities} - {""}),
+        filters=_time_filters(findings) | filters.in_force(),
+        unreadable=list(unreadable),
+        skipped=skipped,
     )
 
 
-def _verdict(
-    requests: list[Request], incidents: list[Incident], active: list[Activity], *, filtered: bool
+def _notes(
+    findings: Findings, requests: Sequence[Request], minor: Sequence[Incident], activities: Sequence[Activity]
 ) -> list[str]:
-    by_cause: dict[str, list[Incident]] = {}
-    for incident in incidents:
-        by_cause.setdefault(incident.cause, []).append(incident)
-
-    def weight(cause: str) -> tuple[bool, int]:
-        group = by_cause[cause]
-        return cause != "unknown", sum(len(each.requests) for each in group) + sum(
-            len(each.evidence) for each in group
-        ) // 4
-
-    lines = [_finding(cause, by_cause[cause], len(requests)) for cause in sorted(by_cause, key=weight, reverse=True)]
-    if not requests:
-        reasons = dict.fromkeys(why_no_blocks(each.source, each.verbosity) for each in active)
-        why = "" if filtered else " ".join(list(filter(None, reasons))[:3])
-        lines.append(
-            "No slow request matches the filters." if filtered else f"No slow requests in this log. {why}".strip()
-        )
-    return lines
+    in_range = [each for each in activities if each.first <= findings.until and each.last >= findings.since]
+    if activities and not in_range:
+        first, last = min(each.first for each in activities), max(each.last for each in activities)
+        return [f"Nothing lies between --since and --until. The logs run from {rfc3339(first)} to {rfc3339(last)}."]
+    return [
+        *notes.unexplained_errors(findings, in_range),
+        *notes.other_operations(findings),
+        *notes.minor_troubles(minor),
+        *notes.share_of_all(requests, findings, in_range),
+        *notes.what_silence_means(findings, in_range, any_slow=any(request.slow for request in requests)),
+        *notes.shutdowns(findings, in_range),
+    ]
 
 
-def _finding(cause: str, incidents: list[Incident], total: int) -> str:
-    wording = CAUSES.get(cause, CAUSES["unknown"])
-    hit = [request for incident in incidents for request in incident.requests]
-    records = sum(len(incident.evidence) for incident in incidents)
-    title = wording.one if len(incidents) == 1 else f"recurring {wording.many}" if len(incidents) > 2 else wording.many
-    text = (
-        f"{title if title.startswith('etcd') else title[0].upper() + title[1:]}: {counted(len(incidents), 'incident')}"
-    )
-    if hit:
-        worst = duration(max(each.duration for each in hit))
-        text += f", {len(hit):,} of {counted(total, 'slow request')}, the worst {worst}"
-    if records and cause != "restart":
-        text += f", {counted(records, 'error')} logged"
-    if cause == "webhook":
-        names = list(dict.fromkeys(name for incident in incidents for name in incident.details))
-        text += f" ({', '.join(names[:3])}{f' and {len(names) - 3} more' if len(names) > 3 else ''})"
-    return text + "."
+def _under_filters(
+    filters: Filters, chosen: Sequence[Request], requests: Sequence[Request], incidents: Sequence[Incident]
+) -> str:
+    if chosen:
+        return f"The filters leave {counted(len(chosen), 'request')}, and no incident that owns one."
+    holds = f"The log has {counted(len(requests), 'slow or failed request')} and {counted(len(incidents), 'incident')}."
+    return " ".join(["No slow request matches the filters.", holds, *filters.what_there_is(requests, incidents)])
 
 
-def _incident(incident: Incident, active: list[Activity]) -> Json:
-    requests = sorted(incident.requests, key=lambda request: -request.duration)
-    sources = {each.source for each in requests} | {each.source for each in incident.evidence}
-    nodes = sorted({node_of(source) for source in sources})
-    services = {source.service for source in sources}
-    peers = {
-        node_of(each.source)
-        for each in active
-        if each.source.cluster == incident.cluster and each.source.service in services
-        if each.first - 10 * MINUTE <= incident.end and incident.start <= each.last + 10 * MINUTE
-    }.union(nodes)
-    if len(peers) == 1 and nodes == [next(iter(sources)).name]:
-        nodes = []  # a lone file's name is no node
-    details = incident.details
-    steps = Counter(request.detail for request in requests if request.detail)
-    records = Counter(each.detail for each in incident.evidence)
-    examples = {each.detail: each.text for each in reversed(incident.evidence) if each.text}
-    return {
-        "cause": incident.cause,
-        "title": CAUSES.get(incident.cause, CAUSES["unknown"]).one,
-        "start": rfc3339(incident.start),
-        "end": rfc3339(incident.end),
-        "duration_ms": (incident.end - incident.start) // MILLISECOND,
-        "detail": ", ".join(details[:_MOST_DETAILS]),
-        "requests": len(requests),
-        "failed_requests": sum(bool(request.error) for request in requests),
-        "unexplained_requests": incident.unexplained,
-        "slowest_ms": requests[0].duration // MILLISECOND if requests else 0,
-        "cluster": incident.cluster,
-        "nodes": nodes,
-        "spread": _spread(len(nodes), len(peers)),
-        "trace_ids": list(dict.fromkeys(request.trace_id for request in requests[:_MOST_TRACE_IDS])),
-        "evidence": [
-            *(
-                {"kind": "step", "what": name, "count": count, "text": label_of(name)}
-                for name, count in steps.most_common(5)
-            ),
-            *(
-                {"kind": "record", "what": name, "count": n, "text": examples.get(name, "")}
-                for name, n in records.most_common(5)
-            ),
-        ],
-        "resources": _commonest(request.resource for request in requests),
-        "verbs": _commonest(request.verb for request in requests),
-        "clients": _commonest(request.client for request in requests),
-        "next_check": CAUSES.get(incident.cause, CAUSES["unknown"]).next_check,
-    }
+def _caveat(findings: Findings, activities: Sequence[Activity], requests: Sequence[Request]) -> str:
+    if any(each.is_audit_log for each in activities):
+        return f"Slow means over {duration(findings.slow_after)}. The audit log holds only what its policy records."
+    if any(request.joined for request in requests):
+        return f"Slow means over {duration(findings.slow_after)}. Only the audit log names users."
+    return CAVEAT if requests else "Times that state no zone are read as --timezone says, by default as UTC."
 
 
-def _spread(hit: int, known: int) -> str:
-    if known < 2:
-        return ""
-    return f"all {known} nodes" if hit == known else f"one of {known} nodes" if hit == 1 else f"{hit} of {known} nodes"
-
-
-def _commonest(names: Iterable[str]) -> dict[str, int]:
-    return dict(Counter(filter(None, names)).most_common(5))
+def _time_filters(findings: Findings) -> dict[str, str]:
+    since = {"since": rfc3339(findings.since)} if findings.since else {}
+    return since | ({"until": rfc3339(findings.until)} if findings.until != LAST_INSTANT else {})
 
 
 def _top(keyed: Iterable[tuple[str, Request]]) -> list[Json]:
@@ -180,8 +133,11 @@ def _top(keyed: Iterable[tuple[str, Request]]) -> list[Json]:
     for name, request in keyed:
         if name:
             durations.setdefault(name, []).append(request.duration)
-    ranked = sorted(durations.items(), key=lambda item: (-len(item[1]), item[0]))[:_TOP]
-    return [{"name": name, "requests": len(each), "slowest_ms": max(each) // MILLISECOND} for name, each in ranked]
+    ranked = sorted(durations, key=lambda name: (-len(durations[name]), name))[:_TOP]
+    return [
+        {"name": name, "requests": len(durations[name]), "slowest_ms": max(durations[name]) // MILLISECOND}
+        for name in ranked
+    ]
 
 
 def request_json(request: Request) -> Json:
@@ -189,19 +145,31 @@ def request_json(request: Request) -> Json:
         "name": request.name,
         "start": rfc3339(request.start),
         "duration_ms": request.duration / MILLISECOND,
+        "slow": request.slow,
+        "status": request.status,
         "cause": request.cause,
+        "cause_source": request.cause_source,
         "detail": request.detail,
+        "incident": request.incident,
         "verb": request.verb,
         "resource": request.resource,
+        "namespace": request.namespace,
         "url": request.url,
+        "user": request.user,
         "client": request.client,
+        "priority_level": request.priority_level,
         "error": request.error,
         "complete": request.complete,
         "audit_id": request.audit_id,
         "trace_id": request.trace_id,
         "cluster": request.source.cluster,
         "node": node_of(request.source),
+        "source": request.source.name,
     }
+
+
+def _warning_json(warning: Repeated) -> Json:
+    return msgspec.structs.asdict(warning) | {"first": rfc3339(warning.first), "last": rfc3339(warning.last)}
 
 
 def summary_json(facts: Facts) -> Json:
@@ -209,12 +177,18 @@ def summary_json(facts: Facts) -> Json:
     return {
         "schema_version": SCHEMA_VERSION,
         "verdict": facts.verdict,
-        "caveat": CAVEAT,
+        "caveat": facts.caveat,
         "start": rfc3339(facts.start) if facts.end else None,
         "end": rfc3339(facts.end) if facts.end else None,
         "sources": facts.sources,
+        "clusters": facts.clusters,
+        "filters": facts.filters,
+        "unreadable": facts.unreadable,
+        "skipped": facts.skipped,
+        "all_requests": facts.all_requests,
         "incidents": facts.incidents,
         "top_clients": facts.clients,
+        "top_users": facts.users,
         "top_resources": facts.resources,
-        "warnings": msgspec.to_builtins(facts.warnings),
+        "warnings": [_warning_json(warning) for warning in facts.warnings],
     }

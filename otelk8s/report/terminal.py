@@ -7,16 +7,20 @@ from rich.console import Console
 from rich.text import Text
 
 from otelk8s.analysis.requests import Request
+from otelk8s.analysis.warnings import Repeated
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.text import counted, duration, printable
 from otelk8s.model.timestamps import MILLISECOND, rfc3339
-from otelk8s.report.facts import CAVEAT, Facts, Json
-from otelk8s.report.waterfall import Row, rows_of
+from otelk8s.report.facts import Facts, Json
+from otelk8s.report.request_rows import request_rows
+from otelk8s.report.verdict_words import shortened
+from otelk8s.report.waterfall import Row
 
 _WIDTH = 80
 _BAR = 28
 _MOST_INCIDENTS = 12
 _MOST_ROWS = 40
+_MOST_WARNINGS = 6
 
 
 def _fit(text: str, width: int) -> str:
@@ -32,7 +36,49 @@ def _tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} ({count})" for name, count in list(counts.items())[:3])
 
 
+def _request_counts(incident: Json) -> str:
+    counts = []
+    if incident["slow_requests"]:
+        counts.append(f"{incident['slow_requests']:,} slow, the worst {duration(incident['slowest_ms'] * MILLISECOND)}")
+    for count, words in (
+        (incident["rejected_requests"], "answered 429"),
+        (incident["failed_requests"] - incident["rejected_requests"], "failed"),
+        (incident["unexplained_requests"], "more unexplained"),
+        (incident["all_requests"], "in all at that time"),
+    ):
+        if count:
+            counts.append(f"{count:,} {words}")
+    return "; ".join(counts)
+
+
+def _incident_lines(incident: Json) -> Iterable[tuple[str, str]]:
+    """Each line's label and text."""
+    if incident["culprit"]:
+        yield "culprit", incident["culprit"]
+    if counts := _request_counts(incident):
+        yield "requests", counts
+    steps = [each for each in incident["evidence"] if each["kind"] == "step"][:2]
+    records = [each for each in incident["evidence"] if each["kind"] == "record"][:2]
+    shown = [
+        f"{each['what']} ({counted(each['count'], 'request')}): {each['text']}".removesuffix(": ") for each in steps
+    ]
+    shown += [
+        f"{each['what']} ({counted(each['count'], 'record')} of {each['source'] or 'its log'})" for each in records
+    ]
+    for position, text in enumerate(shown):
+        yield "" if position else "shown by", text
+    if incident["quote"] and not any(incident["quote"] == each["what"] for each in records):
+        yield "it says", incident["quote"]
+    for key in ("users", "clients", "resources", "verbs"):
+        if incident[key] and not (key == "clients" and incident["users"]):
+            yield key, _tally(incident[key])
+    if where := [part for part in (incident["cluster"], incident["spread"], ", ".join(incident["nodes"])) if part]:
+        yield "where", ": ".join(where)
+
+
 class Terminal:
+    """Prints a report, or single requests, to standard output."""
+
     def __init__(self) -> None:
         self._console = Console(highlight=False, markup=False, emoji=False)
         self._width = max(50, min(self._console.width, _WIDTH))
@@ -44,7 +90,7 @@ class Terminal:
         self._console.print(text, soft_wrap=True)
 
     def _paragraph(self, text: str, indent: str = "", style: str = "") -> None:
-        lines = Text(printable(text, 600)).wrap(self._console, self._width - len(indent))
+        lines = Text(printable(text, 1500)).wrap(self._console, self._width - len(indent))
         for position, line in enumerate(lines):
             self._line((" " * len(indent) if position else indent, "dim"), (line.plain, style))
 
@@ -54,45 +100,54 @@ class Terminal:
 
     def report(self, facts: Facts, slowest: int) -> None:
         for position, finding in enumerate(facts.verdict):
-            self._paragraph(finding, style="" if position else "bold")
+            self._paragraph(finding, "- " if position else "", "" if position else "bold")
         if facts.end:
             span = f"{_moment(rfc3339(facts.start))} to {_moment(rfc3339(facts.end))} UTC"
             sources = ", ".join(facts.sources) if len(facts.sources) < 4 else counted(len(facts.sources), "source")
             self._line()
-            self._paragraph(f"{span}, from {sources}. {CAVEAT}", style="dim")
+            self._paragraph(f"{span}, from {sources}. {facts.caveat}", style="dim")
+        if facts.filters:
+            flags = ", ".join(f"--{name} {value}" for name, value in facts.filters.items())
+            self._paragraph(f"Filtered by {flags}.", style="dim")
         self._incidents(facts.incidents)
-        if facts.requests and slowest:
+        if waterfalls := facts.slowest(slowest):
             self._heading("Slowest requests")
-            for request in facts.slowest(slowest):
+            for request in waterfalls:
                 self.request(request)
+        self._ranking("Top users", facts.users)
         self._ranking("Top clients", facts.clients)
         self._ranking("Top resources", facts.resources)
-        repeated = [each for each in facts.warnings if each.count > 1][:6]
+        self._warnings([each for each in facts.warnings if each.count > 1 and not each.harmless][:_MOST_WARNINGS])
+
+    def _warnings(self, repeated: list[Repeated]) -> None:
         if repeated:
             self._heading("Repeated warnings")
         for each in repeated:
             note = ", all at start-up" if each.at_start_up == each.count else ""
-            self._line((f"{each.count:>6,}  ", "bold"), _fit(f"{each.severity} {each.site}{note}", self._width - 8))
-            self._line(" " * 8, (_fit(each.example, self._width - 8), "dim"))
+            self._line(
+                (f"{each.count:>6,}  ", "bold"),
+                _fit(f"{each.severity} {each.component} {each.site}{note}", self._width - 8),
+            )
+            self._line(" " * 8, (_fit(shortened(each.example, self._width - 8), self._width - 8), "dim"))
 
     def _incidents(self, incidents: list[Json]) -> None:
         if not incidents:
             return
         self._heading("Incidents")
-        largest = sorted(incidents, key=lambda each: -each["requests"] - sum(one["count"] for one in each["evidence"]))
+        by_size = sorted(incidents, key=lambda each: -each["requests"] - sum(one["count"] for one in each["evidence"]))
+        # Each kind gets its largest incident shown, before any kind gets a second.
+        firsts = {each["title"]: each["id"] for each in reversed(by_size)}
+        largest = sorted(by_size, key=lambda each: firsts[each["title"]] != each["id"])
         advised = set()
         for incident in sorted(largest[:_MOST_INCIDENTS], key=lambda each: each["start"]):
             length = duration(incident["duration_ms"] * MILLISECOND)
             self._line()
-            title = (
-                _fit(f"{incident['title']}, {length}", self._width - 21),
-                f"bold {CAUSES[incident['cause']].colour}",
-            )
-            self._line((_moment(incident["start"]), "bold"), "  ", title)
-            for label, text in self._incident_lines(incident):
+            title = f"{incident['title']}, for {length}" if incident["duration_ms"] else incident["title"]
+            self._paragraph(title, f"{_moment(incident['start'])}  ", f"bold {CAUSES[incident['cause']].colour}")
+            for label, text in _incident_lines(incident):
                 self._paragraph(text, f"  {label:<10}")
-            if incident["cause"] not in advised:
-                advised.add(incident["cause"])
+            if incident["next_check"] not in advised:
+                advised.add(incident["next_check"])
                 self._paragraph(incident["next_check"], "  next      ")
         if len(incidents) > _MOST_INCIDENTS:
             self._line()
@@ -100,35 +155,17 @@ class Terminal:
                 f"{len(incidents) - _MOST_INCIDENTS:,} smaller incidents are in --html and --json.", style="dim"
             )
 
-    @staticmethod
-    def _incident_lines(incident: Json) -> Iterable[tuple[str, str]]:
-        if incident["requests"]:
-            counts = [f"{incident['requests']:,} slow, the worst {duration(incident['slowest_ms'] * MILLISECOND)}"]
-            counts += [f"{incident['failed_requests']:,} failed"] if incident["failed_requests"] else []
-            counts += (
-                [f"{incident['unexplained_requests']:,} more unexplained"] if incident["unexplained_requests"] else []
-            )
-            yield "requests", "; ".join(counts)
-        for position, each in enumerate(incident["evidence"][:3]):
-            is_step = each["kind"] == "step"
-            meaning = f": {each['text']}" if is_step and each["text"] else ""
-            yield (
-                "" if position else "shown by",
-                f"{each['what']} ({counted(each['count'], 'block' if is_step else 'record')}){meaning}",
-            )
-        yield from ((key, _tally(incident[key])) for key in ("resources", "verbs", "clients") if incident[key])
-        if incident["spread"] or incident["cluster"]:
-            nodes = f"{incident['spread']}: {', '.join(incident['nodes'])}" if incident["spread"] else ""
-            yield "where", ", ".join(filter(None, (incident["cluster"], nodes)))
-
     def request(self, request: Request) -> None:
         colour = CAUSES[request.cause].colour
         self._line()
-        cause = f"cause: {request.cause}" + ("" if request.complete else ", incomplete")
+        cause = f"cause: {request.cause}"
+        cause += " (inferred)" if request.cause_source == "inferred" else ""
+        cause += f", status {request.status}" if request.status else ""
+        cause += "" if request.complete else ", incomplete"
         self._line((_moment(rfc3339(request.start)), "bold"), "  ", (_fit(cause, self._width - 21), f"bold {colour}"))
-        for text in filter(None, (request.url, request.client, f"trace {request.trace_id}")):
+        for text in filter(None, (request.url, request.user, request.client, f"trace {request.trace_id}")):
             self._line((_fit(text, self._width), "dim"))
-        rows = [row for _, root in request.blocks() for row in rows_of(root)]
+        rows = request_rows(request)
         for row in rows[:_MOST_ROWS]:
             self._row(row, request, colour)
         if len(rows) > _MOST_ROWS:

@@ -1,0 +1,223 @@
+"""From findings to incidents, each with its root cause as far as the logs show it: the reason, and who is to blame."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+
+from otelk8s.analysis.cause import RESPONSE_CAUSES
+from otelk8s.analysis.etcd_reasons import explain_etcd, is_clean_shutdown
+from otelk8s.analysis.findings import Findings
+from otelk8s.analysis.incidents import Incident, Timeline, group_incidents
+from otelk8s.analysis.processes import Activity
+from otelk8s.analysis.requests import Request
+from otelk8s.analysis.restarts import restarts
+from otelk8s.analysis.sightings import Sighting
+from otelk8s.evidence.lifecycle import runs_apiserver
+from otelk8s.evidence.table.requests import APISERVER_UNREACHABLE
+from otelk8s.model.causes import CAUSES
+from otelk8s.model.timestamps import SECOND
+
+# Measured: a noisy client makes 65 to 74% of the requests that queue. Behind a slow etcd nobody makes over 44%.
+_MOST = 0.55
+_NEARLY_ALL = 0.75
+_FEWEST_OF_A_FLOOD = 10
+_FEWEST_QUEUED = 5
+_SHORTEST_RECOVERY = 10 * SECOND
+# What shows a read of storage. That time also holds the decryption and conversion of what was read.
+_READS = ("List", "GetToList", "cacher", "etcd", "About to write a response", "initial value restored")
+
+
+def diagnose(findings: Findings, requests: Sequence[Request]) -> tuple[list[Incident], list[Incident]]:
+    """The incidents by their start, and the troubles that are too small or too brief to be one."""
+    clusters: dict[str, _Cluster] = defaultdict(_Cluster)
+    for activity in findings.sources.values():
+        clusters[activity.source.cluster].sources[activity.source.key] = activity
+    for request in requests:
+        clusters[request.source.cluster].requests.append(request)
+    for sighting in (*findings.sightings.all, *restarts(findings)):
+        clusters[sighting.source.cluster].sightings.append(sighting)
+    incidents, minor = [], []
+    for cluster in clusters.values():
+        found, passing = cluster.incidents()
+        incidents += found
+        minor += passing
+    return sorted(incidents, key=lambda each: (each.start, each.cause, each.id)), minor
+
+
+class _Cluster:
+    """One cluster's findings."""
+
+    def __init__(self) -> None:
+        self.sources: dict[str, Activity] = {}
+        self.requests: list[Request] = []
+        self.sightings: list[Sighting] = []
+
+    def incidents(self) -> tuple[list[Incident], list[Incident]]:
+        _blame_failed_reads(self.requests, self.sightings)
+        activities = list(self.sources.values())
+        apiservers = [each for each in activities if runs_apiserver(each.source) and (each.starts or each.stops)]
+
+        def is_down(time: int) -> bool:
+            return any(each.is_starting(time) or each.is_stopping(time) for each in apiservers)
+
+        # An apiserver that starts or stops refuses requests, and its clients say so.
+        requests = [
+            each
+            for each in self.requests
+            if each.slow or each.cause not in ("unknown", "cache") or not is_down(each.end)
+        ]
+        sightings = [
+            each
+            for each in self.sightings
+            if each.failure is not APISERVER_UNREACHABLE
+            or not any(apiserver.stopped_before(each.end) for apiserver in apiservers)
+        ]
+        incidents, minor = group_incidents(requests, sightings, self._is_passing)
+        for incident in (*incidents, *minor):
+            _name(incident)
+        for incident in incidents:
+            if incident.cause == "etcd":
+                explain_etcd(incident, activities)
+            _find_culprit(incident)
+            for request in incident.requests:
+                request.incident = incident.id
+        _explain_queues(incidents)
+        return incidents, [each for each in minor if not is_clean_shutdown(each, activities)]
+
+    def _is_passing(self, incident: Incident) -> bool:
+        if incident.requests:
+            return False
+        return is_clean_shutdown(incident, list(self.sources.values())) or self._cleared_after_start(incident)
+
+    def _cleared_after_start(self, incident: Incident) -> bool:
+        """Whether it is only the wait of a starting program for another, and the logs show that the wait ended."""
+        activities = [self.sources[sighting.source.key] for sighting in incident.sightings]
+        pairs = zip(incident.sightings, activities, strict=True)
+        if not all(each.failure.usual_at_start and activity.is_starting(each.end) for each, activity in pairs):
+            return False
+        activity = activities[-1]
+        started = activity.started_before(incident.end)
+        # An apiserver serves only once it has reached etcd.
+        if incident.cause == "etcd" and any(
+            time >= incident.end and activity.started_before(time) == started for time in activity.serving
+        ):
+            return True
+        # Retries back off, so the silence after them must be long beside the time that they took.
+        later_runs = (
+            time for time in (*activity.stops, *(each.time for each in activity.starts)) if time > incident.end
+        )
+        watched_until = min(later_runs, default=activity.last)
+        return watched_until - incident.end > max(_SHORTEST_RECOVERY, 2 * (incident.end - incident.start))
+
+
+def _blame_failed_reads(requests: Iterable[Request], sightings: Iterable[Sighting]) -> None:
+    """A read that waits for a dead KMS plugin or conversion webhook looks like a slow etcd, until its error is seen."""
+    failed: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for sighting in sorted(sightings, key=lambda each: each.end):
+        if sighting.failure.cause == "kms":
+            failed["kms", sighting.names.get("stored_resource", "secrets")].append(sighting.end)
+        elif group := sighting.names.get("api_group"):
+            failed["webhook", group].append(sighting.end)
+    for request in requests if failed else ():
+        if request.cause not in ("etcd", "cache", "unknown") or not (request.detail or "List").startswith(_READS):
+            continue
+        for (cause, stored_under), times in failed.items():
+            position = bisect_left(times, request.end - SECOND)
+            fails_with_it = position < len(times) and times[position] <= request.end + SECOND
+            if fails_with_it and stored_under in request.url.partition("?")[0].split("/"):
+                request.cause, request.cause_source, request.detail = cause, "inferred", ""
+
+
+def _name(incident: Incident) -> None:
+    """Give it an id, and the wording of its nearest failure, or else of its cause."""
+    identity = f"{incident.cluster}|{incident.kind}|{incident.start}|{bool(incident.requests)}"
+    incident.id = f"{incident.cause}-{sha256(identity.encode(errors='replace')).hexdigest()[:8]}"
+    wording = CAUSES[incident.cause]
+    incident.title, incident.next_check = wording.one, wording.next_check
+    has_slow_requests = any(request.slow for request in incident.requests)
+    own = [each for each in incident.failures if each.cause == incident.cause]
+    if has_slow_requests:
+        own = [each for each in own if each.weight in ("outage", "fault") and each.cause != "queue"]
+    if own:
+        incident.title = own[0].title or wording.one
+        incident.next_check = own[0].next_check or wording.next_check
+        incident.reason = own[0].reason
+    elif incident.cause == "unknown" and not has_slow_requests:
+        incident.title = "failed requests that the logs do not explain"
+        incident.next_check = "Read the errors that they were answered with, and the apiserver's log for that time."
+
+
+def is_webhook_name(detail: str) -> bool:
+    """A webhook's name is a domain name, unlike that of a step or an annotation."""
+    return "." in detail and " " not in detail and "/" not in detail
+
+
+def commonest(names: Iterable[str], share: float, fewest: int = 1) -> str:
+    """The name that makes up at least this share of all, or "". A redacted name stands for many."""
+    counts = Counter(names)
+    name, count = counts.most_common(1)[0] if counts else ("", 0)
+    return name if count >= max(fewest, share * counts.total()) and "REDACTED" not in name else ""
+
+
+def flooding_client(requests: Sequence[Request]) -> str:
+    """The user, or else the user agent, whose lists are most of these requests."""
+    listers = ((each.user or each.agent) if each.verb == "LIST" else "" for each in requests)
+    return commonest(listers, _MOST, _FEWEST_OF_A_FLOOD)
+
+
+def _find_culprit(incident: Incident) -> None:
+    if incident.cause in ("webhook", "aggregated_api"):
+        names = [request.detail for request in incident.requests if is_webhook_name(request.detail)]
+        for sighting in incident.sightings:
+            if sighting.failure.cause == incident.cause:
+                names += [sighting.names.get("webhook_service") or sighting.subject] * min(sighting.count, 100)
+        incident.culprit = commonest(filter(None, names), _NEARLY_ALL)
+    elif incident.cause in RESPONSE_CAUSES:
+        incident.culprit = commonest((request.user for request in incident.requests), _NEARLY_ALL, 2)
+    elif incident.cause == "cache":
+        # A cache that lags keeps everybody waiting. Only a client that asks for a future revision is to blame.
+        askers = (
+            request.user if "Too large resource version" in request.error else "" for request in incident.requests
+        )
+        incident.culprit = commonest(askers, _NEARLY_ALL, 2)
+    if incident.cause in ("etcd", "cache") and not incident.reason and (client := flooding_client(incident.requests)):
+        incident.culprit = client if any(request.user == client for request in incident.requests) else ""
+        incident.next_check = (
+            f"Most of these are lists by {client}. Have it page them, list less often, or watch instead. If "
+            f"requests stay slow without them: {incident.next_check}"
+        )
+
+
+def _explain_queues(incidents: Sequence[Incident]) -> None:
+    """A queue fills because one client sends too much, or because the requests that hold the seats are slow."""
+    etcd = Timeline(each for each in incidents if each.cause == "etcd")
+    webhooks = Timeline(each for each in incidents if each.cause == "webhook" and each.requests)
+    for queue in (each for each in incidents if each.cause == "queue"):
+        # Before 1.31 nothing shows the wait, and only the 429s beside them mark these as queued. The 429s alone name
+        # nobody: a flood's neighbours get most of them.
+        waiting = [each for each in (*queue.requests, *queue.unexplained) if each.slow]
+        noisy = commonest((each.user for each in waiting), _MOST, _FEWEST_QUEUED)
+        root = _covering(etcd, queue)
+        if root and not root.reason and noisy and noisy == flooding_client(waiting):
+            root = None  # its lists slow etcd too
+        if root is None and not noisy:
+            root = _covering(webhooks, queue)
+        if root:
+            queue.effect_of = root.id
+            queue.title = "queueing behind a slow etcd" if root.cause == "etcd" else "queueing beside a slow webhook"
+            queue.next_check = f"Slow requests hold the seats, so those who wait are not to blame. {root.next_check}"
+        elif noisy:
+            queue.culprit, queue.title = noisy, "queueing behind a noisy client"
+            queue.next_check = (
+                "Have that client send less, or give it a FlowSchema and priority level of its own, so that it "
+                "fills only its own queue."
+            )
+
+
+def _covering(timeline: Timeline, queue: Incident) -> Incident | None:
+    """An incident that lasts for at least a third of the queue's time."""
+    other = timeline.overlapping(queue.start, queue.end)
+    if other and 3 * (min(other.end, queue.end) - max(other.start, queue.start)) >= queue.end - queue.start:
+        return other
+    return None

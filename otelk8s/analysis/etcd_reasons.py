@@ -1,0 +1,85 @@
+"""Why etcd was slow or away, where no single record says it. docs/report.md gives these rules and their evidence."""
+
+from collections.abc import Sequence
+
+from otelk8s.analysis.incidents import Incident
+from otelk8s.analysis.processes import Activity
+from otelk8s.evidence.lifecycle import program_of, runs_apiserver
+from otelk8s.evidence.table import etcd
+from otelk8s.model.timestamps import MILLISECOND, SECOND
+
+_LOGGED_FROM = 300 * MILLISECOND  # etcd logs every call that takes longer
+_FEWEST_SLOW_WRITES = 3
+_FEWEST_UNSEEN_REQUESTS = 3
+_USUAL_MEMBERS = 3
+_SHUTDOWN_LASTS = 30 * SECOND
+_STOPPED_TOGETHER = 10 * SECOND
+_NOT_FROM_A_SHUTDOWN = ("quota", "certificate", "disk")
+
+
+def explain_etcd(incident: Incident, activities: Sequence[Activity]) -> None:
+    members = _members(activities)
+    if incident.reason not in _NOT_FROM_A_SHUTDOWN and _shutdown_before(incident, members):
+        incident.reason, incident.title = "shutdown", "etcd was shut down"
+        incident.next_check = (
+            "etcd was told to stop, and did. If that was not planned, look in the kubelet's log for a failed probe "
+            "or a changed manifest, and for a reboot of the node."
+        )
+    elif incident.reason == "election" and _disk_was_slow_first(incident):
+        incident.reason, incident.title = "disk", etcd.DISK_SLOW.title
+        incident.next_check = f"The slow disk cost etcd its leader. {etcd.DISK_SLOW.next_check}"
+    elif incident.reason or incident.is_outage:
+        return
+    elif sum(each.count for each in incident.sightings if each.failure is etcd.SLOW_WRITE) >= _FEWEST_SLOW_WRITES:
+        incident.reason, incident.title = "disk", "etcd stall in its writes, most likely from a slow disk"
+        incident.next_check = f"{etcd.DISK_SLOW.next_check} If the disk is quick, check etcd's CPU."
+    elif _etcd_saw_nothing(incident, members):
+        incident.reason, incident.title = "network", "etcd stall on the way to it"
+        incident.next_check = (
+            "etcd's log covers this time and shows no slow call, so check the network between the apiserver and "
+            "etcd, and any proxy on it. An apiserver that is starved of CPU looks the same."
+        )
+
+
+def is_clean_shutdown(incident: Incident, activities: Sequence[Activity]) -> bool:
+    """Whether it is only what a planned stop brings: a leader that hands over, or an apiserver that stops next."""
+    stop = _shutdown_before(incident, _members(activities)) if incident.cause == "etcd" else 0
+    if not stop or any(failure.reason in _NOT_FROM_A_SHUTDOWN for failure in incident.failures):
+        return False
+    if all(_is_member(sighting.source.service) for sighting in incident.sightings):
+        return incident.end - stop < _SHUTDOWN_LASTS
+    apiserver_stops = (time for each in activities if runs_apiserver(each.source) for time in each.stops)
+    return any(incident.end <= time <= stop + _STOPPED_TOGETHER for time in apiserver_stops)
+
+
+def _is_member(program: str) -> bool:
+    return program.startswith("etcd")
+
+
+def _members(activities: Sequence[Activity]) -> list[Activity]:
+    return [each for each in activities if _is_member(program_of(each.source))]
+
+
+def _shutdown_before(incident: Incident, members: Sequence[Activity]) -> int:
+    """When a member was told to stop, just before the incident began, or 0."""
+    stops = (time for member in members for time in member.stops)
+    return max((time for time in stops if -SECOND <= incident.start - time <= _SHUTDOWN_LASTS), default=0)
+
+
+def _disk_was_slow_first(incident: Incident) -> bool:
+    """A leader that was frozen logs a slow sync once it wakes, so only one that ended before the election counts."""
+    lost = min(each.start for each in incident.sightings if each.failure is etcd.LEADER_CHANGED)
+    return any(each.failure is etcd.DISK_SLOW and each.start + each.longest < lost for each in incident.sightings)
+
+
+def _etcd_saw_nothing(incident: Incident, members: Sequence[Activity]) -> bool:
+    """Silence counts only in a log that covers the time, of a member that the apiserver may be using."""
+    # A list is also slow where the apiserver takes long to decode it.
+    waited = [each for each in incident.requests if each.slow and each.verb != "LIST" and "List" not in each.name]
+    logged = sum(each.count for each in incident.sightings if each.longest >= _LOGGED_FROM)
+    if len(waited) < _FEWEST_UNSEEN_REQUESTS or 4 * logged > len(waited):
+        return False
+    covering = [each for each in members if each.covers(incident.start, incident.end)]
+    return len(covering) >= _USUAL_MEMBERS or any(
+        each.serves_clients or (each.starts and not each.has_peers) for each in covering
+    )

@@ -1,0 +1,47 @@
+"""Restarts and shutdowns, from the records in which programs say that they start and stop."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+
+from otelk8s.analysis.findings import Findings
+from otelk8s.analysis.processes import BEFORE_VERSION, Activity, Start
+from otelk8s.analysis.sightings import Sighting
+from otelk8s.evidence.failure import Failure
+from otelk8s.model.timestamps import SECOND
+
+_AFTER_A_SHUTDOWN = Failure(
+    event="restart after a shutdown",
+    cause="restart",
+    reason="shutdown",
+    title="restart after a shutdown",
+    next_check="It was told to stop. Look in the kubelet's log for a failed liveness probe or a changed manifest, "
+    "and for an upgrade or a reboot of the node.",
+)
+_UNANNOUNCED = Failure(event="restart", cause="restart")
+_LAST_ERROR_WITHIN = 330 * SECOND  # the kubelet waits up to five minutes before it starts a container again
+
+
+def restarts(findings: Findings) -> Iterator[Sighting]:
+    """Each start that follows an earlier run, unless a fatal error has already told of that run's end."""
+    exits: dict[str, list[int]] = defaultdict(list)
+    for sighting in sorted(findings.sightings.all, key=lambda each: each.end):
+        if sighting.failure.cause == "restart":
+            exits[sighting.source.key].append(sighting.end)
+    for key, activity in findings.sources.items():
+        previous = 0
+        for start in activity.starts:
+            ran_before = previous or 0 < activity.first_logged < start.time - BEFORE_VERSION
+            explained = bisect_left(exits[key], previous) < bisect_left(exits[key], start.time)
+            if ran_before and not explained and findings.since <= start.time <= findings.until:
+                yield _restart(activity, start, previous)
+            previous = start.time
+
+
+def _restart(activity: Activity, start: Start, previous: int) -> Sighting:
+    if activity.stopped_before(start.time - 1):
+        return Sighting(_AFTER_A_SHUTDOWN, activity.source, start.time, start.time, "")
+    error = start.error_before
+    is_recent = error is not None and max(previous, start.time - _LAST_ERROR_WITHIN) <= error.time <= start.time
+    quote = " ".join(error.statement.split()) if error and is_recent else ""
+    return Sighting(_UNANNOUNCED, activity.source, start.time, start.time, quote)

@@ -1,0 +1,65 @@
+"""The records of known failures, with runs of equal ones kept as one."""
+
+import msgspec
+
+from otelk8s.evidence.failure import Failure
+from otelk8s.model.sources import Source
+from otelk8s.model.timestamps import MINUTE, SECOND
+
+_LONGEST_QUOTE = 1000
+# Past these, sightings share their texts, lose their names, and then stand for longer runs.
+_MOST_QUOTED = 5_000
+_MOST_KINDS = 5_000
+_MOST_EXACT = 50_000
+
+
+class Sighting(msgspec.Struct, gc=False):
+    """Records of one source that show the same failure of the same thing, within about a second."""
+
+    failure: Failure
+    source: Source
+    start: int
+    end: int
+    quote: str  # the first record's own words
+    names: dict[str, str] = {}
+    count: int = 1
+    longest: int = 0  # the longest duration that a record states
+
+    @property
+    def subject(self) -> str:
+        """What failed, such as a webhook, a file or an address."""
+        if group_version := self.names.get("api_group_version"):
+            group, _, version = group_version.partition("/")
+            return f"{version}.{group}"  # the name of its APIService
+        if kind := self.names.get("kind"):
+            return f"{kind}.{self.names['api_group']}"
+        return next(iter(self.names.values()), "")
+
+
+class Sightings:
+    """All sightings, in a memory that grows by at most one for each kind and minute once it is full."""
+
+    def __init__(self) -> None:
+        self.all: list[Sighting] = []
+        self._latest: dict[tuple[str, ...], Sighting] = {}
+
+    def add(self, new: Sighting) -> None:
+        kind = (new.source.key, new.failure.event, *new.names.values())
+        if kind not in self._latest and len(self._latest) >= _MOST_KINDS:
+            kind, new.names = (new.source.key, new.failure.event), {}
+        latest = self._latest.get(kind)
+        if latest and self._continues(latest, new):
+            latest.start, latest.end = min(latest.start, new.start), max(latest.end, new.end)
+            latest.count, latest.longest = latest.count + 1, max(latest.longest, new.longest)
+            return
+        if latest and len(self.all) >= _MOST_QUOTED:
+            new.quote, new.names = latest.quote, latest.names
+        else:
+            new.quote = " ".join(new.quote.split())[:_LONGEST_QUOTE]
+        self._latest[kind] = new
+        self.all.append(new)
+
+    def _continues(self, latest: Sighting, new: Sighting) -> bool:
+        if len(self.all) < _MOST_EXACT:
+            return latest.start <= new.end <= latest.start + latest.longest + SECOND
+        return latest.start <= new.end <= latest.end + MINUTE

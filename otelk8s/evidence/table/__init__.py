@@ -1,0 +1,47 @@
+"""The table of known failures. docs/failures.md is made from it.
+
+The messages are those in the source of Kubernetes 1.20 to 1.38, etcd 3.5 and 3.6, and kine.
+
+The first row that matches wins, so a row that names the root of a failure stands before one that names its effect:
+a webhook that fails with "No agent available" is the tunnel's failure. The same order picks the row that names an
+incident with records of several.
+"""
+
+from otelk8s.evidence.table import etcd, processes, requests, services
+
+FAILURES = (*processes.ROWS, *services.ROWS, *etcd.ROWS, *requests.ROWS)
+
+# Warnings and errors that a healthy control plane logs. They are no failure, and no unexplained error.
+HARMLESS = (
+    # Every start logs these.
+    "Skipping API ",
+    "Found stale data, removed previous endpoints",
+    "Unable to remove old endpoints from kubernetes service",
+    "Resetting endpoints for master service",
+    'namespaces "kube-system" not found',
+    "is not allocated; repairing",
+    "The manifest file is empty, ignoring",
+    "No CIDR for service cluster IPs specified",
+    "Running http and grpc server on single port",
+    "isn't recommended to use default name",
+    "simple token is not cryptographically signed",
+    "failed to find remote peer in cluster",
+    "is deprecated",
+    "has been deprecated",
+    # A client went away, or a connection was closed on purpose.
+    "context canceled",
+    "code = Canceled",
+    "operation was canceled",
+    "client disconnected",
+    "http2: stream closed",
+    "use of closed network connection",
+    "broadcaster already stopped",
+    "finished without leader elect",
+    # The ordinary end of a watch, and a write that lost a race and is tried again.
+    "required revision has been compacted",
+    "too old resource version",
+    "the object has been modified; please apply your changes",
+    # kine lacks parts of etcd's API that the apiserver polls.
+    "code = Unimplemented",
+    "no RequestInfo found in the context",
+)
