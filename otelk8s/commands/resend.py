@@ -40,3 +40,5 @@ def _send(letter: DeadLetter, targets: Targets, name: str) -> None:
         raise Failed(f"no exporter named {name} takes {signal}")
     with Sender({name: {signal: targets[name][signal]}}) as sender:
         sender.send([letter.batch])
+    if rejection := sender.telemetry.rejection:
+        raise Failed(rejection)  # a partial success does not say which items it rejected, so all of them stay

@@ -18,14 +18,28 @@ _PATIENCE_ONCE_WORKING = 60.0  # a backend that has answered may be restarting, 
 _HOPELESS = ("denied", "absent")
 
 
-class _Quiet(Telemetry):
+class _Outcomes(Telemetry):
+    """Keeps failures for the command to report when it gives up, in place of logging each."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.failures: dict[str, str] = {}  # the last of each kind, since something was last sent
+        self.rejection = ""  # the last partial success
+
     def export_failed(self, exporter: str, signal: str, kind: str, detail: str) -> None:
-        self.problems[kind] = detail
+        self.failures[kind] = detail
+
+    def dropped(self, exporter: str, signal: str, reason: str, items: int, message: str = "") -> None:
+        super().dropped(exporter, signal, reason, items, message)
+        if reason == "rejected":
+            self.rejection = message
 
 
 class Sender:
+    """Sends batches from a program that has no event loop of its own."""
+
     def __init__(self, targets: Targets) -> None:
-        self.telemetry = _Quiet()
+        self.telemetry = _Outcomes()
         self._refusals: list[str] = []
         self._runner = asyncio.Runner()
         self._outbox = self._runner.run(self._open(targets))
@@ -54,19 +68,19 @@ class Sender:
             self._runner.run(self._drain())
 
     async def _drain(self) -> None:
-        problems = self.telemetry.problems
+        failures = self.telemetry.failures
         failing_since = time.monotonic()
         while self._outbox.waiting:
             before = self._outbox.waiting
             await self._outbox.progress(0.1)
             if self._outbox.waiting < before:
-                problems.clear()
+                failures.clear()
                 failing_since = time.monotonic()
             if self._refusals:
                 raise Failed(f"export failed: {self._refusals[0]}")
-            answering = self.telemetry.total("exported") or "throttled" in problems
+            answering = self.telemetry.total("exported") or "throttled" in failures
             patience = _PATIENCE_ONCE_WORKING if answering else _PATIENCE_SECONDS
-            if problems and (time.monotonic() - failing_since > patience or not problems.keys().isdisjoint(_HOPELESS)):
-                raise Failed(f"export failed: {list(problems.values())[-1]}")
+            if failures and (time.monotonic() - failing_since > patience or not failures.keys().isdisjoint(_HOPELESS)):
+                raise Failed(f"export failed: {list(failures.values())[-1]}")
             for task in filter(asyncio.Task.done, self._outbox.tasks):
                 task.result()

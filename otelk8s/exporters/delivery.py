@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import random
 import time
 from collections import Counter
@@ -11,14 +12,15 @@ from typing import Protocol
 
 from otelk8s.exporters.retry_policy import action_for, holds_back_every_signal, seconds_to_wait
 from otelk8s.exporters.split import can_split, halves
-from otelk8s.exporters.targets import shown
-from otelk8s.exporters.transport import Outcome, Transport, without_secrets
+from otelk8s.exporters.transport import Outcome, Transport, explained
 from otelk8s.model.batches import Batch, Queued, Signal
+from otelk8s.model.certificates import Certificates
 from otelk8s.model.limits import Busy
 from otelk8s.model.settings import Target
 from otelk8s.model.telemetry import Telemetry
 
 _SKIP_LOGS_SECONDS = 300.0  # before a backend that takes only traces is offered logs again
+_LOGS_LINGER_LONGER = 4  # times: every chunk makes logs, and nobody waits for them as for a trace
 _STRIKES = 5  # failures of one batch, with others passing in between, before it is set aside
 
 # Keeps a refused batch, with its exporter's name and the reason. False where there is no room.
@@ -37,19 +39,21 @@ class Backlog(Protocol):
     async def remove(self, exporter: str, ids: Sequence[int], requeue: Sequence[Batch] = ()) -> None: ...
 
 
-def transport_for(target: Target, signal: str) -> Transport:
+def transport_for(name: str, target: Target, signal: str, telemetry: Telemetry) -> Transport:
     """Each protocol's library is loaded only where it is used."""
+    uses_tls = target.url.startswith(("https", "tls"))
+    certificates = Certificates(target.exporter.tls, f"exporters.{name}", telemetry) if uses_tls else None
     if target.protocol == "grpc":
         from otelk8s.exporters.otlp_grpc import GrpcTransport
 
-        return GrpcTransport(target, signal)
+        return GrpcTransport(target, signal, certificates)
     if target.protocol == "forward":
         from otelk8s.exporters.forward import ForwardTransport
 
-        return ForwardTransport(target)
+        return ForwardTransport(target, certificates)
     from otelk8s.exporters.otlp_http import HttpTransport
 
-    return HttpTransport(target)
+    return HttpTransport(target, certificates)
 
 
 @dataclass
@@ -62,10 +66,11 @@ class _Lane:
     max_bytes: int
     ids: list[int] = field(default_factory=list)  # the rows in hand
     parts: list[Batch] = field(default_factory=list)  # what is left of them to send
-    whole: Batch | None = None
-    not_before: float = 0
-    failures: int = 0
-    passes: int = 0
+    whole: Batch | None = None  # the rows as one batch, before any split
+    not_before: float = 0  # after a failure
+    gathers_until: float = 0  # after a request, so that small batches share the next
+    failures: int = 0  # in a row
+    passes: int = 0  # in all
     alone: int = 0  # how many more rows to send one at a time
     strikes: dict[int, tuple[int, int]] = field(default_factory=dict)  # by body: failures, and `passes` at the last
 
@@ -88,10 +93,13 @@ class Delivery:
         self._set_aside = set_aside
         self._telemetry = telemetry
         self._lanes = {
-            signal: _Lane(signal, target, transport_for(target, signal), target.exporter.max_batch_bytes)
+            signal: _Lane(
+                signal, target, transport_for(name, target, signal, telemetry), target.exporter.max_batch_bytes
+            )
             for signal, target in sorted(targets.items(), reverse=True)
         }
         self._wake = asyncio.Event()
+        self._sleeps_until = math.inf
         self._skips_logs_until = 0.0
 
     @property
@@ -103,25 +111,37 @@ class Delivery:
         return time.monotonic() < self._skips_logs_until
 
     def wake(self, *, hurry: bool = False) -> None:
+        """To be called when something has been queued. `hurry` ends all waiting, for a shutdown."""
         if hurry:
             self._linger = 0
             for lane in self._lanes.values():
-                lane.not_before = 0
-        self._wake.set()
+                lane.not_before = lane.gathers_until = 0
+        if any(self._due(lane) < self._sleeps_until for lane in self._lanes_with_work()):
+            self._wake.set()
 
     async def run(self) -> None:
         while True:
             self._wake.clear()
-            now = time.monotonic()
-            for lane in self._lanes.values():
-                if lane.not_before <= now and await self._step(lane):
+            now, lanes = time.monotonic(), self._lanes_with_work()
+            for lane in lanes:
+                if self._due(lane) <= now and await self._step(lane):
                     await asyncio.sleep(0)
                     break
             else:
-                waits = [lane.not_before - now for lane in self._lanes.values() if lane.not_before > now]
+                self._sleeps_until = min((due for lane in lanes if (due := self._due(lane)) > now), default=math.inf)
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(waits, default=None)):
+                    async with asyncio.timeout(None if self._sleeps_until == math.inf else self._sleeps_until - now):
                         await self._wake.wait()
+                self._sleeps_until = math.inf
+
+    def _lanes_with_work(self) -> list[_Lane]:
+        return [lane for lane in self._lanes.values() if lane.ids or self._backlog.bytes[self.name, lane.signal]]
+
+    def _due(self, lane: _Lane) -> float:
+        """When the lane may send next. It gathers only while it has under half a request, and nothing fails."""
+        little_waits = self._backlog.bytes[self.name, lane.signal] < lane.max_bytes // 2
+        gathers = little_waits and not (lane.alone or lane.strikes)
+        return max(lane.not_before, lane.gathers_until) if gathers else lane.not_before
 
     async def close(self) -> None:
         for lane in self._lanes.values():
@@ -136,10 +156,12 @@ class Delivery:
                 await self._send_first(lane)
             if lane.ids and not lane.parts:
                 await self._backlog.remove(self.name, lane.ids)
-                lane.ids = []
-                little_left = self._backlog.bytes[self.name, lane.signal] < lane.max_bytes // 2
-                if little_left and not (lane.alone or lane.strikes):
-                    lane.not_before = max(lane.not_before, time.monotonic() + self._linger)
+                lane.ids, lane.whole = [], None
+                if not self._backlog.bytes[self.name, lane.signal]:
+                    lane.alone = 0
+                    lane.strikes.clear()
+                linger = self._linger * (_LOGS_LINGER_LONGER if lane.signal == "logs" else 1)
+                lane.gathers_until = time.monotonic() + linger
         except Busy as trouble:
             self._telemetry.store_trouble("write_failed", str(trouble))
             lane.not_before = time.monotonic() + 1
@@ -153,8 +175,6 @@ class Delivery:
             body = b"".join(row.batch.body for row in rows)
             lane.whole = Batch(lane.signal, sum(row.batch.items for row in rows), body)
             lane.parts = [lane.whole]
-        else:
-            lane.strikes.clear()
         return bool(rows)
 
     async def _send_first(self, lane: _Lane) -> None:
@@ -180,11 +200,13 @@ class Delivery:
         batch = lane.parts.pop(0)
         rejected = min(outcome.rejected, batch.items)
         self._telemetry.exported(self.name, lane.signal, batch.items - rejected)
-        if rejected or outcome.detail:
+        if rejected:
             said = f"the backend rejected {rejected} of {batch.items} {lane.signal} items"
             self._telemetry.dropped(
-                self.name, lane.signal, "rejected", rejected, f"{said}: {self._detail(lane, outcome)}"
+                self.name, lane.signal, "rejected", rejected, f"{said}: {explained(outcome, lane.target)}"
             )
+        elif outcome.detail:
+            self._telemetry.warn(("warned", self.name), f"exporter {self.name}: {explained(outcome, lane.target)}")
         lane.failures, lane.passes = 0, lane.passes + 1
         if lane.strikes and hash(batch.body) in lane.strikes:
             lane.strikes.clear()  # what failed has passed, so the backend was at fault
@@ -198,9 +220,11 @@ class Delivery:
             return
         if outcome.kind == "too_large" and (await self._send(lane, b"")).kind == "too_large":
             outcome = Outcome("throttled", outcome.detail)  # an empty request is not too large, so this is a rate limit
-        match action_for(outcome, joined=batch is lane.whole and len(lane.ids) > 1, can_split=can_split(batch)):
+        joined = batch is lane.whole and len(lane.ids) > 1
+        match action_for(outcome, joined=joined, can_split=can_split(batch), signal=lane.signal):
             case "split":
-                lane.max_bytes = min(lane.max_bytes, max(len(batch.body) * 3 // 4, 16 * 1024))
+                if outcome.kind == "too_large":
+                    lane.max_bytes = min(lane.max_bytes, max(len(batch.body) * 3 // 4, 16 * 1024))
                 lane.parts[:1] = halves(batch)
                 return
             case "separate":
@@ -228,7 +252,7 @@ class Delivery:
         return key in lane.strikes and lane.strikes[key][0] >= _STRIKES
 
     async def _give_up(self, lane: _Lane, outcome: Outcome) -> bool:
-        detail = self._detail(lane, outcome)
+        detail = explained(outcome, lane.target)
         if not await asyncio.to_thread(self._set_aside, self.name, lane.parts[0], detail):
             return False
         batch = lane.parts.pop(0)
@@ -241,14 +265,10 @@ class Delivery:
         if lane.parts and lane.parts[0] is lane.whole:
             self._backlog.put_back(lane.ids)
             lane.ids, lane.parts, lane.whole = [], [], None
-        self._telemetry.export_failed(self.name, lane.signal, outcome.kind, self._detail(lane, outcome))
+        self._telemetry.export_failed(self.name, lane.signal, outcome.kind, explained(outcome, lane.target))
         lane.not_before = time.monotonic() + seconds_to_wait(outcome, lane.failures, random.random())
         lane.failures += 1
         if holds_back_every_signal(outcome):
             for other in self._lanes.values():
                 if not other.target.explicit and not lane.target.explicit:
                     other.not_before = max(other.not_before, lane.not_before)
-
-    @staticmethod
-    def _detail(lane: _Lane, outcome: Outcome) -> str:
-        return f"{shown(lane.target.url)}: {without_secrets(outcome.detail, lane.target)}"

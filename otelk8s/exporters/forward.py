@@ -1,90 +1,120 @@
-"""Forward, with acks, back to Fluent Bit or Fluentd."""
+"""Forward, with acks, back to Fluent Bit or Fluentd.
+
+https://github.com/fluent/fluentd/wiki/Forward-Protocol-Specification-v1
+"""
 
 import asyncio
 import base64
 import hmac
-import io
 import os
+import ssl
 from hashlib import blake2b
 from typing import Any
 
 import msgpack
 
-from otelk8s.exporters.targets import client_context, host_and_port
+from otelk8s.exporters.split import ForwardMessage, forward_messages
+from otelk8s.exporters.targets import host_and_port
 from otelk8s.exporters.transport import Outcome
-from otelk8s.model.forward import array_header, digest
+from otelk8s.model.certificates import Certificates
+from otelk8s.model.forward import HOSTNAME, array_header, digest
 from otelk8s.model.settings import Target
 
-_HOSTNAME = b"otelk8s"
 _LONGEST_ANSWER = 64 * 1024
+_TRIES = 3  # of a message that a working receiver hangs up on, before the message is held to be at fault
 
 
 class _Denied(Exception):
-    pass
+    """The handshake failed."""
+
+
+class _Refused(Exception):
+    """The receiver works, and will not take this message."""
 
 
 class ForwardTransport:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, certificates: Certificates | None) -> None:
         self._target = target
+        self._certificates = certificates
+        self._tls: ssl.SSLContext | None = None  # of the open connection
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._answers = msgpack.Unpacker()
         self._acked: list[bytes] = []  # of a body that failed part of the way, so that its retry repeats nothing
 
     async def send(self, body: bytes) -> Outcome:
+        messages = forward_messages(body)
         try:
-            for position, (tag, count, entries) in enumerate(
-                msgpack.Unpacker(io.BytesIO(body), max_buffer_size=len(body) + 1)
-            ):
-                chunk = base64.b64encode(blake2b(tag.encode() + entries, digest_size=16).digest())
+            for position, message in enumerate(messages):
+                chunk = _chunk_id(message)
                 if self._acked[position : position + 1] != [chunk]:
-                    async with asyncio.timeout(self._target.exporter.timeout_seconds):
-                        await self._send_message(tag, count, entries, chunk)
+                    await self._deliver(message, chunk)
                     self._acked[position:] = [chunk]
+        except _Refused:
+            return Outcome("refused", "the receiver hangs up on this message, and takes others; its log says why")
         except _Denied as denial:
             await self.close()
             return Outcome("denied", str(denial))
         except (OSError, ValueError, msgpack.UnpackException) as error:
             await self.close()
             return Outcome("unreachable", str(error) or "no ack in time")
-        self._acked.clear()
+        del self._acked[: len(messages)]  # what is left is of the second half of a body that was split
         return Outcome("sent")
 
-    async def _send_message(self, tag: str, count: int, entries: bytes, chunk: bytes) -> None:
-        if not self._streams or self._streams[0].at_eof():
-            await self.close()
-            self._streams = await self._connect()
-        reader, writer = self._streams
-        options = msgpack.packb({"chunk": chunk.decode(), "size": count})
-        writer.write(
-            b"\x93" + msgpack.packb(self._target.exporter.tag_prefix + tag) + array_header(count) + entries + options
-        )
-        answer = await self._answer(reader)
+    async def _deliver(self, message: ForwardMessage, chunk: bytes) -> None:
+        """A receiver hangs up both when it is full and on a message that it cannot read.
+
+        A message with no entries tells the two apart, since only a receiver that has room acknowledges it.
+        """
+        for _ in range(_TRIES):
+            try:
+                return await self._send_message(message, chunk)
+            except ConnectionError:
+                await self.close()
+            empty = ForwardMessage(message.tag, 0, b"")
+            await self._send_message(empty, _chunk_id(empty))
+        raise _Refused
+
+    async def _send_message(self, message: ForwardMessage, chunk: bytes) -> None:
+        exporter = self._target.exporter
+        tls = self._certificates.current() if self._certificates else None
+        async with asyncio.timeout(exporter.timeout_seconds):
+            if not self._streams or self._streams[0].at_eof() or tls is not self._tls:
+                await self.close()
+                self._streams = await self._connect(tls)
+            reader, writer = self._streams
+            head = b"\x93" + msgpack.packb(exporter.tag_prefix + message.tag) + array_header(message.size)
+            writer.write(head + message.entries + msgpack.packb({"chunk": chunk.decode(), "size": message.size}))
+            answer = await self._answer(reader)
         if isinstance(answer, list):
             raise _Denied("the receiver asks for a handshake: set shared_key")
         if answer != {b"ack": chunk}:
-            raise ConnectionError("the answer is not this chunk's ack")
+            raise ValueError("the answer is not this chunk's ack")
 
-    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        exporter = self._target.exporter
-        context = client_context(exporter.tls) if self._target.url.startswith("tls") else None
-        self._streams = reader, writer = await asyncio.open_connection(*host_and_port(self._target.url), ssl=context)
+    async def _connect(self, tls: ssl.SSLContext | None) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        self._streams = reader, writer = await asyncio.open_connection(*host_and_port(self._target.url), ssl=tls)
+        self._tls = tls
         self._answers = msgpack.Unpacker(raw=True, max_buffer_size=_LONGEST_ANSWER)
-        if exporter.shared_key:
-            match await self._answer(reader):
-                case [b"HELO", {b"nonce": bytes(nonce)}]:
-                    salt = os.urandom(8).hex().encode()
-                case _:
-                    raise _Denied("the receiver does not start the shared_key handshake")
-            proof = digest(salt, _HOSTNAME, nonce, exporter.shared_key)
-            writer.write(msgpack.packb([b"PING", _HOSTNAME, salt, proof, b"", b""], use_bin_type=False))
-            match await self._answer(reader):
-                case [b"PONG", True, _, bytes(host), bytes(theirs)] if hmac.compare_digest(
-                    theirs, digest(salt, host, nonce, exporter.shared_key)
-                ):
-                    pass
-                case _:
-                    raise _Denied("the receiver has another shared_key")
+        if key := self._target.exporter.shared_key:
+            await self._shake_hands(reader, writer, key)
         return reader, writer
+
+    async def _shake_hands(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, key: str) -> None:
+        match await self._answer(reader):
+            case [b"HELO", {b"nonce": bytes(nonce)}]:
+                salt = os.urandom(8).hex().encode()
+            case _:
+                raise _Denied("the receiver does not start the shared_key handshake")
+        ping = [b"PING", HOSTNAME, salt, digest(salt, HOSTNAME, nonce, key), b"", b""]
+        writer.write(msgpack.packb(ping, use_bin_type=False))
+        match await self._answer(reader):
+            case [b"PONG", True, _, bytes(host), bytes(proof)] if hmac.compare_digest(
+                proof, digest(salt, host, nonce, key)
+            ):
+                pass
+            case [b"PONG", False, bytes(reason), *_] if reason:
+                raise _Denied(f"the receiver refused the handshake, saying: {reason.decode(errors='replace')}")
+            case _:
+                raise _Denied("the receiver has another shared_key")
 
     async def _answer(self, reader: asyncio.StreamReader) -> Any:
         while (answer := next(self._answers, None)) is None:
@@ -98,3 +128,8 @@ class ForwardTransport:
         if self._streams:
             self._streams[1].transport.abort()
             self._streams = None
+
+
+def _chunk_id(message: ForwardMessage) -> bytes:
+    """A hash of the content, as Fluent Bit's is, so that a receiver can tell a message that is sent again."""
+    return base64.b64encode(blake2b(message.tag.encode() + message.entries, digest_size=16).digest())

@@ -1,21 +1,23 @@
-"""OTLP over gRPC."""
+"""OTLP over gRPC: https://opentelemetry.io/docs/specs/otlp/#otlpgrpc"""
 
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import grpc
 from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
+from otelk8s.exporters.proxies import proxy_for
 from otelk8s.exporters.targets import host_and_port
-from otelk8s.exporters.transport import Kind, Outcome, accepted, request_headers
+from otelk8s.exporters.transport import USER_AGENT, Kind, Outcome, accepted, request_headers
+from otelk8s.model.certificates import Certificates
 from otelk8s.model.settings import Target, join_address
 
 _METHODS = {
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
     "logs": "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
-    "metrics": "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
 }
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "DATA_LOSS"), "unavailable"),
@@ -26,25 +28,43 @@ _KINDS: dict[str, Kind] = {
     "RESOURCE_EXHAUSTED": "too_large",
 }
 _RATE_LIMIT = re.compile(r"\brate|quota|throttl", re.IGNORECASE)
-# Left alone, a channel waits up to two minutes before it connects again.
-_OPTIONS = (("grpc.max_reconnect_backoff_ms", 2000), ("grpc.initial_reconnect_backoff_ms", 250))
+_OTLP_HTTP_PORT = 4318
 
 
 class GrpcTransport:
-    def __init__(self, target: Target, signal: str) -> None:
+    def __init__(self, target: Target, signal: str, certificates: Certificates | None) -> None:
         self._target = target
-        address = join_address(*host_and_port(target.url))
-        compression = grpc.Compression.Gzip if target.exporter.compression == "gzip" else None
-        if target.url.startswith("https"):
-            tls = target.exporter.tls
-            files = (tls.ca_file, tls.key_file or tls.cert_file, tls.cert_file)
+        self._signal = signal
+        self._certificates = certificates
+        self._open_channel()
+
+    def _open_channel(self) -> None:
+        exporter = self._target.exporter
+        address = join_address(*host_and_port(self._target.url))
+        compression = grpc.Compression.Gzip if exporter.compression == "gzip" else None
+        proxy = proxy_for(self._target.url)
+        options = (
+            ("grpc.initial_reconnect_backoff_ms", 250),
+            ("grpc.max_reconnect_backoff_ms", 2000),  # left alone, it waits up to two minutes before it connects again
+            ("grpc.primary_user_agent", exporter.headers.get("user-agent", USER_AGENT)),
+            ("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0),
+        )
+        # gRPC reads the files itself. The context only tells when they have changed, and can be loaded.
+        tls = self._certificates.current() if self._certificates else None
+        if tls:
+            files = (exporter.tls.ca_file, exporter.tls.key_file or exporter.tls.cert_file, exporter.tls.cert_file)
             credentials = grpc.ssl_channel_credentials(*(Path(name).read_bytes() if name else None for name in files))
-            self._channel = grpc.aio.secure_channel(address, credentials, _OPTIONS, compression)
+            self._channel = grpc.aio.secure_channel(address, credentials, options, compression)
         else:
-            self._channel = grpc.aio.insecure_channel(address, _OPTIONS, compression)
-        self._export: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_METHODS[signal])
+            self._channel = grpc.aio.insecure_channel(address, options, compression)
+        self._tls = tls
+        self._export: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_METHODS[self._signal])
 
     async def send(self, body: bytes) -> Outcome:
+        if self._certificates and self._certificates.current() is not self._tls:
+            old = self._channel
+            self._open_channel()
+            await old.close()
         metadata = tuple(request_headers(self._target).items())
         try:
             return accepted(await self._export(body, timeout=self._target.exporter.timeout_seconds, metadata=metadata))
@@ -53,11 +73,16 @@ class GrpcTransport:
             kind, wait = _KINDS.get(code, "failed"), _retry_delay(error)
             if kind == "too_large" and (wait is not None or _RATE_LIMIT.search(details)):
                 kind = "throttled"
-            if kind == "unreachable" and re.search("WRONG_VERSION_NUMBER|[Hh]andshake", details):
-                details += " (for a backend with no TLS, start the endpoint with http://)"
-            elif re.search(r"HTTP/1|http1|http2 header", details, re.IGNORECASE):
-                details += " (for an OTLP/HTTP port, set the protocol to http/protobuf)"
-            return Outcome(kind, f"{code}: {details}", wait)
+            return Outcome(kind, f"{code}: {details}", wait, advice=self._advice(kind, details))
+
+    def _advice(self, kind: Kind, details: str) -> str:
+        url = urlsplit(self._target.url)
+        looks_like_http = url.port == _OTLP_HTTP_PORT or url.path.strip("/")  # gRPC has no use for a path
+        if looks_like_http or re.search(r"HTTP/1|http1|http2 header", details, re.IGNORECASE):
+            return "this looks like an OTLP/HTTP endpoint: set the protocol to http/protobuf"
+        if kind == "unreachable" and re.search("WRONG_VERSION_NUMBER|[Hh]andshake", details):
+            return "for a backend with no TLS, start the endpoint with http://"
+        return ""
 
     async def close(self) -> None:
         await self._channel.close()

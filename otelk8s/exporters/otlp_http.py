@@ -1,4 +1,4 @@
-"""OTLP over HTTP, in protobuf."""
+"""OTLP over HTTP, in protobuf: https://opentelemetry.io/docs/specs/otlp/#otlphttp"""
 
 import gzip
 import io
@@ -9,8 +9,9 @@ import aiohttp
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 
-from otelk8s.exporters.targets import client_context
-from otelk8s.exporters.transport import Kind, Outcome, accepted, request_headers
+from otelk8s.exporters.proxies import proxy_for
+from otelk8s.exporters.transport import USER_AGENT, Kind, Outcome, accepted, request_headers
+from otelk8s.model.certificates import Certificates
 from otelk8s.model.settings import Target
 
 _KINDS: dict[int, Kind] = {
@@ -29,23 +30,24 @@ _LONGEST_ANSWER = 64 * 1024
 
 
 class HttpTransport:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, certificates: Certificates | None) -> None:
         self._target = target
-        context = client_context(target.exporter.tls) if target.url.startswith("https") else False
+        self._certificates = certificates
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=context),
             timeout=aiohttp.ClientTimeout(total=target.exporter.timeout_seconds),
-            trust_env=target.url.startswith("https"),  # HTTPS_PROXY
+            headers={"user-agent": USER_AGENT},
+            proxy=proxy_for(target.url),
         )
 
     async def send(self, body: bytes) -> Outcome:
         headers = request_headers(self._target) | {"content-type": "application/x-protobuf"}
         if self._target.exporter.compression == "gzip":
             body, headers["content-encoding"] = gzip.compress(body, 1), "gzip"
+        tls = self._certificates.current() if self._certificates else True  # a new context gets new connections
         try:
             # A redirect would turn the POST into a GET, whose 200 is no proof of delivery.
             async with self._session.post(
-                self._target.url, data=io.BytesIO(body), headers=headers, allow_redirects=False
+                self._target.url, data=io.BytesIO(body), headers=headers, allow_redirects=False, ssl=tls
             ) as response:
                 answer = b""
                 while len(answer) < _LONGEST_ANSWER and (piece := await response.content.read(_LONGEST_ANSWER)):
@@ -53,6 +55,8 @@ class HttpTransport:
                 return _judge(response, answer)
         except TimeoutError:
             return Outcome("unavailable", f"no answer in {self._target.exporter.timeout_seconds:g} s")
+        except aiohttp.ClientHttpProxyError as error:
+            return Outcome("unreachable", f"the proxy answered HTTP {error.status}")
         except aiohttp.ClientResponseError:
             return Outcome("unreachable", "the answer is not HTTP (for a gRPC port, set the protocol to grpc)")
         except (aiohttp.ClientError, ValueError) as error:

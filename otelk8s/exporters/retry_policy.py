@@ -20,7 +20,10 @@ _QUICK_WAITS, _SLOW_WAITS = (0.25, 10.0), (1.0, 30.0)  # the first and the longe
 _LONGEST_ASKED_WAIT = 600.0
 
 
-def action_for(outcome: Outcome, *, joined: bool, can_split: bool) -> Action:
+def action_for(outcome: Outcome, *, joined: bool, can_split: bool, signal: str) -> Action:
+    """A refused OTLP request is set aside whole: finding its bad records could take a request for each."""
+    if outcome.kind == "refused" and signal == "forward" and can_split:
+        return "split"
     if outcome.kind == "too_large" and can_split:
         return "split"
     if outcome.wait is not None or outcome.kind not in ("refused", "too_large", "failed", "unavailable"):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import ssl
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit, urlunsplit
@@ -10,6 +9,7 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from msgspec.structs import replace
 
 from otelk8s.model.batches import Signal
+from otelk8s.model.certificates import tls_context
 from otelk8s.model.sections import ClientTls
 from otelk8s.model.settings import Exporter, Settings, Target, UsageError, main_exporter
 
@@ -68,7 +68,7 @@ def otlp_target(name: str, exporter: Exporter, signal: str, environ: Mapping[str
         tls=tls,
     )
     if url.startswith("https"):
-        client_context(tls, name)
+        tls_context(tls, f"exporters.{name}")
     return Target(url, protocol, resolved, explicit=bool(own_url))
 
 
@@ -76,7 +76,7 @@ def _forward_target(name: str, exporter: Exporter) -> Target:
     url = exporter.endpoint if "://" in exporter.endpoint else f"tcp://{exporter.endpoint}"
     _check_url(name, url, ("tcp", "tls"), "tcp://localhost:24225")
     if url.startswith("tls"):
-        client_context(exporter.tls, name)
+        tls_context(exporter.tls, f"exporters.{name}")
     return Target(url, "forward", replace(exporter, timeout_seconds=exporter.timeout_seconds or 30))
 
 
@@ -112,17 +112,6 @@ def _headers(name: str, variable: str, configured: Mapping[str, str]) -> dict[st
     if not all(_HEADER_NAME.fullmatch(key) and _HEADER_VALUE.fullmatch(value) for key, value in headers.items()):
         raise UsageError(f"exporters.{name}.headers: a name or value has a character that a header cannot hold")
     return headers
-
-
-def client_context(tls: ClientTls, name: str = "") -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=tls.ca_file or None)
-        if tls.cert_file:
-            context.load_cert_chain(tls.cert_file, tls.key_file or None, password="")
-    except OSError as error:
-        files = ", ".join(filter(None, (tls.ca_file, tls.cert_file, tls.key_file)))
-        raise UsageError(f"exporters.{name}.tls: cannot load {files}: {error.strerror}") from None
-    return context
 
 
 def host_and_port(url: str) -> tuple[str, int]:

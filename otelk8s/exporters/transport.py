@@ -1,6 +1,7 @@
 """What a protocol must do: send one body, and say what came of it."""
 
 import re
+from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, Protocol
 from urllib.parse import urlsplit
@@ -9,7 +10,13 @@ import msgspec
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
+from otelk8s.exporters.targets import shown
 from otelk8s.model.settings import Target
+
+USER_AGENT = f"otelk8s/{version('otelk8s')}"  # https://opentelemetry.io/docs/specs/otel/protocol/exporter/#user-agent
+# From Python 3.13, the default TLS context checks certificates strictly, and these are OpenSSL's words for the result.
+_STRICT_CHECK = re.compile("key usage extension|Missing (Authority|Subject) Key Identifier|not marked critical")
+_LONGEST_DETAIL = 320
 
 Kind = Literal[
     "sent",
@@ -29,9 +36,12 @@ class Outcome(msgspec.Struct, frozen=True):
     detail: str = ""
     wait: float | None = None  # seconds, where the backend names them
     rejected: int = 0
+    advice: str = ""
 
 
 class Transport(Protocol):
+    """One signal's way to one backend. `send` does not retry."""
+
     async def send(self, body: bytes) -> Outcome: ...
 
     async def close(self) -> None: ...
@@ -54,7 +64,19 @@ def request_headers(target: Target) -> dict[str, str]:
     return exporter.headers | {"authorization": "Bearer " + re.sub(r"[^!-~]", "", token)}
 
 
-def without_secrets(text: str, target: Target) -> str:
+def explained(outcome: Outcome, target: Target) -> str:
+    """What went wrong and what to do about it, for people."""
+    advice = outcome.advice
+    if _STRICT_CHECK.search(outcome.detail):
+        advice = (
+            "Python 3.13 and later refuse a CA that has no key usage or key identifiers: "
+            "issue it again, with keyUsage=critical,keyCertSign"
+        )
+    detail = _without_secrets(outcome.detail, target)[:_LONGEST_DETAIL]
+    return f"{shown(target.url)}: {detail}" + (f" ({advice})" if advice else "")
+
+
+def _without_secrets(text: str, target: Target) -> str:
     """A backend may quote the credentials that it refuses."""
     try:
         values = list(request_headers(target).values())
@@ -65,4 +87,4 @@ def without_secrets(text: str, target: Target) -> str:
         secret = value.rpartition(" ")[2]
         if len(secret) >= 4:
             text = text.replace(secret, "[secret]")
-    return text[:400]
+    return text

@@ -13,8 +13,9 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     message_bytes: Annotated[int, Meta(gt=0, description="One Forward message or OTLP request, as sent")] = 16 * MIB
     decompressed_bytes: Annotated[int, Meta(gt=0, description="The same, once decompressed")] = 32 * MIB
     message_records: Annotated[int, Meta(gt=0, description="Records in one message")] = 100_000
-    in_flight_bytes: Annotated[int, Meta(gt=0, description="Messages being read, over all connections")] = 16 * MIB
-    connections: Annotated[int, Meta(gt=0, description="Open connections to one receiver")] = 4096
+    record_values: Annotated[int, Meta(gt=0, description="Keys and values in one record, nested ones too")] = 200_000
+    in_flight_bytes: Annotated[int, Meta(gt=0, description="Messages being read, and again those decoded")] = 16 * MIB
+    connections: Annotated[int, Meta(gt=0, description="To one port; past it, an idle one is closed")] = 4096
     idle_seconds: Annotated[float, Meta(gt=0, description="A connection that completes no message is closed")] = 300
     line_length: Annotated[int, Meta(ge=256, description="Characters; a longer line becomes several logs")] = 2 * MIB
     record_lines: Annotated[int, Meta(gt=1, description="Lines in one block or multi-line record")] = 10_000

@@ -1,48 +1,44 @@
 """What every receiver is given."""
 
 import hmac
-import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+from otelk8s.model.certificates import Certificates
 from otelk8s.model.limits import Limits, Refused
+from otelk8s.model.receivers import ListenerSettings
 from otelk8s.model.records import Chunk
-from otelk8s.model.sections import ServerTls
-from otelk8s.model.settings import UsageError
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.budget import Budget
+from otelk8s.receivers.decoding import Decoder
 
-# Takes a receiver's name, chunks, and the seconds to wait for room. Returns once they are stored, or raises Busy.
-Submit = Callable[[str, Sequence[Chunk], float], Awaitable[None]]
+# Takes a receiver's name, chunks, the seconds to wait for room, and a name for the sender's connection.
+# Returns once the chunks are stored, or raises Busy.
+Submit = Callable[[str, Sequence[Chunk], float, str], Awaitable[None]]
 
-# Fluent Bit can lose records to a 503, so a short wait is better.
-OTLP_PATIENCE = 3.0
+OTLP_PATIENCE = 3.0  # Fluent Bit can lose records to a 503, so a short wait is better
 RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Context:
+    """The way in to the gateway, and the settings and budgets that all receivers share."""
+
     submit: Submit
     telemetry: Telemetry
     limits: Limits
     budget: Budget
     line_keys: tuple[str, ...]
     returned_prefixes: tuple[str, ...] = ()  # of the tags under which records go back over Forward
+    keep_otlp: bool = False  # whether OTLP records are also kept as they came, to be passed on
 
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.limits.in_flight_bytes)
 
-def server_context(tls: ServerTls | None, key: str) -> ssl.SSLContext | None:
-    if not tls:
-        return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(tls.cert_file, tls.key_file, password="")
-        if tls.client_ca_file:
-            context.verify_mode = ssl.CERT_REQUIRED
-            context.load_verify_locations(tls.client_ca_file)
-    except OSError as error:
-        files = ", ".join(filter(None, (tls.cert_file, tls.key_file, tls.client_ca_file)))
-        raise UsageError(f"receivers.{key}.tls: cannot load {files}: {error.strerror}") from None
-    return context
+    def certificates(self, receiver: str, settings: ListenerSettings) -> Certificates | None:
+        return Certificates(settings.tls, f"receivers.{receiver}", self.telemetry) if settings.tls else None
 
 
 def check_token(expected: str, authorization: str) -> None:

@@ -1,62 +1,57 @@
-"""The Forward receiver: connections, the shared-key handshake, acks and heartbeats."""
+"""The Forward receiver: connections, the shared-key handshake, acks and heartbeats.
+
+https://github.com/fluent/fluentd/wiki/Forward-Protocol-Specification-v1
+Forward has no way to say "no" or "not now" but to close the connection.
+"""
 
 import asyncio
 import contextlib
 import hmac
 import math
 import os
-import ssl
-from collections.abc import Callable
-from itertools import groupby
+import time
+from functools import partial
 from typing import Any, cast
 
 import msgpack
 
-from otelk8s.model.forward import digest
+from otelk8s.model.forward import HOSTNAME, digest
 from otelk8s.model.limits import Busy, Refused
 from otelk8s.model.receivers import ForwardReceiver
 from otelk8s.receivers.budget import Holding
-from otelk8s.receivers.context import Context, server_context
+from otelk8s.receivers.context import Context
+from otelk8s.receivers.decoding import LIGHT_BYTES, Decoded
 from otelk8s.receivers.forward_entries import read_chunk
 from otelk8s.receivers.forward_frames import Frame, Framer
-from otelk8s.receivers.forward_modes import Message, read_message
+from otelk8s.receivers.forward_modes import is_compressed, merged, read_message
+from otelk8s.receivers.port import HANDSHAKE_SECONDS, Connection, Port
 
 _NAME = "forward"
-_HOSTNAME = b"otelk8s"
-_SCRATCH = memoryview(bytearray(512 * 1024))  # shared: it is emptied before the loop reads again
-_SMALL_READ = 16 * 1024
-_PAUSE_SECONDS = 0.25
-_HANDSHAKE_SECONDS = 10
+_SMALL_READ = 16 * 1024  # while the budget has no room
+_PAUSE_SECONDS = 0.25  # of silence inside a message, after which the lengths that it promises are checked
 _LONGEST_PING = 4096
-_MERGED_BYTES = 1024 * 1024
-_UNREAD_ACK_BYTES = 1024 * 1024
+_MOST_FRAMES = 2000  # that are stored together
+_UNREAD_ACK_BYTES = 64 * 1024
 
 
 class ForwardServer:
     def __init__(self, settings: ForwardReceiver, context: Context) -> None:
-        self.shared_key = settings.shared_key
-        self.context = context
-        self.tls = server_context(settings.tls, _NAME)
-        self.tasks: set[asyncio.Task[None]] = set()
-        self._closers: list[Callable[[], None]] = []
+        self._connect = partial(_ForwardConnection, context, settings.shared_key)
+        self._port = Port(_NAME, context.limits, context.telemetry, context.certificates(_NAME, settings))
+        self._heartbeats: asyncio.DatagramTransport | None = None
 
     async def start(self, host: str, port: int) -> int:
-        loop = asyncio.get_running_loop()
-        server = await loop.create_server(lambda: _Connection(self), host, port, backlog=1024)
-        self._closers.append(server.close)
-        port = int(server.sockets[0].getsockname()[1])
+        port = await self._port.listen(host, port, self._connect)
         with contextlib.suppress(OSError):  # only Fluentd's UDP heartbeat needs it
-            datagrams, _ = await loop.create_datagram_endpoint(_Heartbeats, (host, port))
-            self._closers.append(datagrams.close)
+            self._heartbeats, _ = await asyncio.get_running_loop().create_datagram_endpoint(_Heartbeats, (host, port))
         return port
 
     async def stop(self) -> None:
-        for close in self._closers:
-            close()
+        self._port.stop_listening()
+        if self._heartbeats:
+            self._heartbeats.close()
         await asyncio.sleep(0.05)  # lets what is stored be acknowledged
-        for task in self.tasks:
-            task.cancel()
-        await asyncio.gather(*self.tasks, return_exceptions=True)
+        await self._port.close_connections()
 
 
 class _Heartbeats(asyncio.DatagramProtocol):
@@ -68,194 +63,154 @@ class _Heartbeats(asyncio.DatagramProtocol):
             self._transport.sendto(b"\0", addr)
 
 
-class _Connection(asyncio.BufferedProtocol):
-    """Starts on a message only when asked to, and goes on only while the budget has room."""
+class _ForwardConnection(Connection):
+    """Reads whole messages, stores them and acknowledges them, in turn. It reads on only while the budget has room."""
 
-    def __init__(self, server: ForwardServer) -> None:
-        self._server = server
-        self._context = server.context
-        self._framer = Framer(server.context.limits.message_bytes)
-        self._holding = Holding(self._evict)
-        self._news = asyncio.Event()
-        self._closed = self._evicted = self._ready = False
-        self._watched = False  # the reading task will soon look at a begun message by itself
+    def __init__(self, context: Context, shared_key: str, port: Port) -> None:
+        super().__init__(port)
+        self._context = context
+        self._shared_key = shared_key
+        self._framer = Framer(context.limits.message_bytes)
+        self._holding = Holding(
+            lambda: self.drop(Busy("its message stalled while others waited for limits.in_flight_bytes"))
+        )
+        self._news = asyncio.Event()  # clear only while `serve` waits for bytes
+        self._timer: asyncio.TimerHandle | None = None  # set while `serve` will soon wake by itself
         self._resends = True  # until it sends a chunk that asks for no ack
-        self._peer = "an unknown peer"
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast("asyncio.Transport", transport)
-        self._transport.pause_reading()
-        if address := transport.get_extra_info("peername"):
-            self._peer = f"{address[0]}:{address[1]}"
-        task = asyncio.get_running_loop().create_task(self._run())
-        self._server.tasks.add(task)
-        task.add_done_callback(self._server.tasks.discard)
+    @property
+    def read_size(self) -> int:
+        return super().read_size if self._context.budget.may_read_much(self._holding) else _SMALL_READ
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return _SCRATCH if self._context.budget.may_read_much(self._holding) else _SCRATCH[:_SMALL_READ]
+    @property
+    def is_mid_message(self) -> bool:
+        return bool(self._framer.pending)
 
-    def buffer_updated(self, nbytes: int) -> None:
-        self._framer.feed(_SCRATCH[:nbytes])
-        self._context.budget.add(self._holding, nbytes)
-        if self._watched and self._context.budget.has_room and self._framer.wants_more():
-            return  # a large message comes in many reads, and waking for each is wasted
-        if self._ready:
-            self._transport.pause_reading()
-        self._news.set()
-
-    def eof_received(self) -> bool:
-        """A sender that has shut its side may still wait for acks."""
-        self.connection_lost(None)
-        return not self._server.tls
+    def received(self, data: memoryview) -> None:
+        self._framer.feed(data)
+        self._context.budget.add(self._holding, len(data))
+        if self._news.is_set():
+            self.transport.pause_reading()  # it sends on without waiting for its ack
+        elif not (self._timer and self._context.budget.has_room and self._framer.wants_more()):
+            self._news.set()  # a large message comes in many reads, and only the last is worth waking for
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._closed = True
+        super().connection_lost(exc)
         self._news.set()
 
-    def _evict(self) -> None:
-        self._evicted = True
-        self._news.set()
-
-    async def _run(self) -> None:
-        context = self._context
+    async def serve(self) -> None:
         try:
-            if len(self._server.tasks) > context.limits.connections:
-                raise Refused.past("connections", context.limits.connections)
-            await self._greet()
-            while frames := await self._frames(context.limits.idle_seconds):
+            self.start_reading()
+            if self._shared_key:
+                await self._shake_hands()
+            while frames := await self._next_frames(_MOST_FRAMES):
+                self._holding.reading, self.requests = False, 1
                 await self._take(frames)
-        except Refused as refusal:
-            context.telemetry.refused(_NAME, self._peer, refusal)
-        except Busy as why:
-            context.telemetry.pushed_back(_NAME, self._peer, why)  # closing is how Forward says "not now"
+                del frames  # or an idle connection would keep its last message in memory
+                self._holding.reading, self.requests, self.active = True, 0, time.monotonic()
+                self._context.budget.release(self._holding, keep=self._framer.pending)
+                if self._framer.pending:
+                    await asyncio.sleep(0)  # heartbeats are never stored, so nothing else would let others run
         finally:
-            context.budget.release(self._holding)
+            self.transport.pause_reading()
+            self._context.budget.release(self._holding)
             self._framer = Framer(0)
-            if self._transport.get_write_buffer_size():
-                self._transport.abort()
-            self._transport.close()
 
-    async def _greet(self) -> None:
-        if context := self._server.tls:
-            try:
-                secured = await asyncio.get_running_loop().start_tls(
-                    self._transport, self, context, server_side=True, ssl_handshake_timeout=_HANDSHAKE_SECONDS
-                )
-            except ssl.SSLError as error:
-                raise Refused("tls", f"its TLS handshake failed ({error.reason})") from None
-            except OSError:
-                secured = None
-            self._transport, self._closed = secured or self._transport, self._closed or not secured
-        self._ready = True
-        if self._server.shared_key and not self._closed:
-            await self._shake_hands(self._server.shared_key)
-
-    async def _shake_hands(self, key: str) -> None:
-        nonce = os.urandom(16)
-        self._transport.write(msgpack.packb(["HELO", {"nonce": nonce, "auth": b"", "keepalive": True}]))
+    async def _shake_hands(self) -> None:
+        """https://github.com/fluent/fluentd/wiki/Forward-Protocol-Specification-v1#handshake-messages"""
+        key, nonce = self._shared_key, os.urandom(16)
+        self.transport.write(msgpack.packb(["HELO", {"nonce": nonce, "auth": b"", "keepalive": True}]))
         self._framer.limit = _LONGEST_PING
         try:
-            frames = await self._frames(_HANDSHAKE_SECONDS, most=1)
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                frames = await self._next_frames(1)
             if not frames:
                 return
             ping = [msgpack.unpackb(element, raw=True) for element in frames[0]]
-        except (Refused, ValueError):
+        except (Refused, ValueError, TimeoutError):
             ping = None
         match ping:
             case [b"PING", bytes(host), bytes(salt), bytes(proof), *_] if hmac.compare_digest(
                 proof, digest(salt, host, nonce, key)
             ):
-                self._transport.write(
-                    msgpack.packb(["PONG", True, "", "otelk8s", digest(salt, _HOSTNAME, nonce, key).decode()])
-                )
+                pong = ["PONG", True, "", HOSTNAME, digest(salt, HOSTNAME, nonce, key)]
+                self.transport.write(msgpack.packb(pong, use_bin_type=False))
                 self._framer.limit = self._context.limits.message_bytes
             case _:
-                self._transport.write(msgpack.packb(["PONG", False, "shared_key mismatch", "", ""]))
+                self.transport.write(msgpack.packb(["PONG", False, "shared_key mismatch", "", ""]))
                 raise Refused("unauthenticated", "its shared_key is missing or wrong")
 
-    async def _frames(self, patience: float, most: float = math.inf) -> list[Frame]:
-        """Whole messages, at least one; none once the connection has ended."""
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + patience
-        frames: list[Frame] = []
+    async def _next_frames(self, most: int) -> list[Frame]:
+        """At least one whole message, or none once the sender has gone."""
         paused = False
-        while True:
-            self._news.clear()
-            try:
-                while len(frames) < most and (frame := self._framer.next_frame()) is not None:
-                    frames.append(frame)
-            except Refused:
-                if not frames:  # else it is met again, once the good messages before it are stored
-                    raise
-            if frames:
-                return frames
-            if self._evicted:
-                raise Busy("its message stalled while others waited for limits.in_flight_bytes")
-            if self._closed or loop.time() >= deadline:
-                if self._framer.pending:
-                    self._framer.check_lengths()
-                    if self._closed:
-                        raise Refused("malformed", "it closed mid-message")
-                    raise Refused.past("idle_seconds", patience)
-                return []
-            try:
-                await self._context.budget.room(self._holding)
-            except Busy:
-                if self._resends:
-                    raise
-                deadline = loop.time() + patience
-                continue
-            self._transport.resume_reading()
-            soon = self._watched = bool(self._framer.pending) and not paused
-            timer = loop.call_at(min(deadline, loop.time() + _PAUSE_SECONDS) if soon else deadline, self._news.set)
-            before = self._framer.pending
-            await self._news.wait()
-            timer.cancel()
-            self._watched = False
-            if paused := self._framer.pending == before:
+        while not (frames := self._framer.next_frames(most, LIGHT_BYTES, alone=is_compressed)):
+            pending = self._framer.pending
+            if paused or self.ended.is_set():
                 self._framer.check_lengths()
+            if self.ended.is_set():
+                if pending:
+                    raise Refused("malformed", "it closed mid-message")
+                break
+            await self._wait_for_bytes(_PAUSE_SECONDS if pending and not paused else None)
+            paused = self._framer.pending == pending
+        return frames
+
+    async def _wait_for_bytes(self, seconds: float | None) -> None:
+        pending = self._framer.pending
+        try:
+            await self._context.budget.room(self._holding)
+        except Busy:
+            if self._resends:
+                raise
+            self.active = time.monotonic()  # it is not idle, but kept waiting
+            return
+        if self._framer.pending != pending or self.ended.is_set():
+            return
+        self._news.clear()
+        self.transport.resume_reading()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._news.set) if seconds else None
+        await self._news.wait()
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
     async def _take(self, frames: list[Frame]) -> None:
-        self._holding.reading = False
-        messages: list[Message] = []
-        size = 0
-        try:
-            while frames:
-                if message := read_message(frames.pop(0), self._context.limits):
-                    messages.append(message)
-                    size += len(message.entries)
-                if size > _MERGED_BYTES:
-                    ready, messages, size = messages, [], 0
-                    await self._store(ready)
-        except Refused:
-            await self._store(messages)
-            raise
-        await self._store(messages)
-        self._holding.reading = True
-        self._context.budget.release(self._holding, keep=self._framer.pending)
-
-    async def _store(self, messages: list[Message]) -> None:
+        """Stores and acknowledges these messages, or those before the first one that is refused."""
         context = self._context
-        acks = [message.chunk for message in messages if message.chunk is not None]
-        logs = _merged([message for message in messages if message.is_logs])
-        if skipped := sum(not message.is_logs for message in messages):
-            context.telemetry.counts["refused", _NAME, "not_logs"] += skipped
-        chunks = [read_chunk(message, context.line_keys, context.returned_prefixes) for message in logs]
-        if chunks:
-            # A sender that asks for no ack will not send again, so it is made to wait instead.
-            self._resends = bool(acks)
-            await context.submit(_NAME, chunks, 0 if acks else math.inf)
-        for chunk in acks:
-            if not self._transport.is_closing():
-                self._transport.write(msgpack.packb({"ack": chunk}, use_bin_type=False))
-        if self._transport.get_write_buffer_size() > _UNREAD_ACK_BYTES:
-            raise Refused("malformed", "it asks for acks and does not read them")
+        heavy = self._holding.size - self._framer.pending > 2 * LIGHT_BYTES or is_compressed(frames[0])
+        try:
+            async with context.decoder.decoded(
+                partial(self._decode, frames), heavy=heavy, resends=self._resends
+            ) as read:
+                await self._store(read)
+        except Refused:
+            if len(frames) == 1:
+                raise
+            middle = len(frames) // 2
+            await self._take(frames[:middle])
+            await self._take(frames[middle:])
+        if self.transport.get_write_buffer_size() > _UNREAD_ACK_BYTES:
+            self.drop(Refused("malformed", "it asks for acks and does not read them"))
 
+    def _decode(self, frames: list[Frame]) -> Decoded:
+        context = self._context
+        messages = [message for frame in frames if (message := read_message(frame, context.limits))]
+        logs = [message for message in messages if message.is_logs]
+        return Decoded(
+            [read_chunk(each, context.line_keys, context.returned_prefixes, context.limits) for each in merged(logs)],
+            acks=[message.chunk for message in messages if message.chunk is not None],
+            not_logs=len(messages) - len(logs),
+        )
 
-def _merged(messages: list[Message]) -> list[Message]:
-    """Message mode sends a record at a time. Those of one tag that ask for no ack are read as one chunk."""
-    merged = []
-    for tag, alike in groupby(messages, lambda each: each.count == 1 and each.chunk is None and each.tag):
-        group = list(alike)
-        merged += [Message(tag, b"".join(each.entries for each in group), len(group))] if tag else group
-    return merged
+    async def _store(self, read: Decoded) -> None:
+        context = self._context
+        if read.not_logs:
+            context.telemetry.counts["refused", _NAME, "not_logs"] += read.not_logs
+        if read.chunks:
+            # A sender that asks for no ack will not send again, so it is made to wait for room instead.
+            self._resends = bool(read.acks)
+            await context.submit(_NAME, read.chunks, 0 if read.acks else math.inf, self.address)
+            context.telemetry.accepted(_NAME, self.peer)
+        for chunk in read.acks:
+            if not self.transport.is_closing():
+                self.transport.write(msgpack.packb({"ack": chunk}, use_bin_type=False))

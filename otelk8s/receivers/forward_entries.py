@@ -15,34 +15,46 @@ import msgpack
 import msgspec
 from msgspec.msgpack import Ext
 
-from otelk8s.model.forward import array_header
+from otelk8s.model.forward import GROUP_END_SECONDS, GROUP_START_SECONDS, array_header
+from otelk8s.model.limits import Limits
 from otelk8s.model.records import SCOPE, Chunk, Origin, Run
 from otelk8s.model.sources import Source, named_source, with_resource
 from otelk8s.model.timestamps import LAST_INSTANT, SECOND, parse_instant
-from otelk8s.receivers.forward_frames import malformed, new_unpacker
+from otelk8s.receivers import parsed_json
+from otelk8s.receivers.forward_frames import malformed
 from otelk8s.receivers.forward_modes import Message
+from otelk8s.receivers.msgpack_headers import check_values, new_unpacker
+from otelk8s.receivers.otlp_logs import origin_fields
 from otelk8s.receivers.shipped import (
-    LARGEST_REMEMBERED,
+    DEFAULT_LIMITS,
     LazyStamps,
     Runs,
     are_instants,
     clean,
+    remembered,
     source_and_origin,
-    text_of,
     too_deep,
 )
 
-_GROUP_START, _GROUP_END = 0xFFFFFFFF, 0xFFFFFFFE
-_SAMPLED = 4096
-_MOST_KEYS = 32
+_SAMPLED = 4096  # bytes at each end of a chunk that go into its id
+_LONGEST_TAG = 1024
+# The fast path makes a decoder for each set of keys, and an object for each value.
+_MOST_KEYS, _MOST_KEY_CHARACTERS, _MOST_VALUES = 32, 1024, 500_000
 
 
-def read_chunk(message: Message, line_keys: tuple[str, ...], returned_prefixes: tuple[str, ...] = ()) -> Chunk:
+def read_chunk(
+    message: Message,
+    line_keys: tuple[str, ...],
+    returned_prefixes: tuple[str, ...] = (),
+    limits: Limits = DEFAULT_LIMITS,
+) -> Chunk:
     if returned_prefixes and message.tag.startswith(returned_prefixes):
         return Chunk([], looped=message.count)
     try:
-        runs = None if returned_prefixes else read_fast(message, line_keys)
-        chunk = read_plainly(message, line_keys, keep_entries=bool(returned_prefixes)) if runs is None else Chunk(runs)
+        if not returned_prefixes and (runs := read_fast(message, line_keys, limits)):
+            chunk = Chunk(runs)
+        else:
+            chunk = read_plainly(message, line_keys, limits, keep_entries=bool(returned_prefixes))
     except (RecursionError, msgpack.StackError):
         raise too_deep() from None
     except (ValueError, TypeError, msgpack.UnpackException) as error:
@@ -56,6 +68,7 @@ def read_chunk(message: Message, line_keys: tuple[str, ...], returned_prefixes: 
 
 
 def _instant(time: Any) -> int:
+    """Of seconds, or of an EventTime: 32 bits of seconds and 32 of nanoseconds. Group markers may come as -1 and -2."""
     if isinstance(time, Ext | msgpack.ExtType) and len(data := bytes(time.data)) == 8:
         both = int.from_bytes(data, "big")
         return (both >> 32) * SECOND + (both & 0xFFFFFFFF)
@@ -64,32 +77,37 @@ def _instant(time: Any) -> int:
     return 0
 
 
-def _entries(message: Message) -> Iterator[tuple[Any, int, int]]:
-    unpacker = msgpack.Unpacker(
-        unicode_errors="replace", strict_map_key=False, max_buffer_size=len(message.entries) + 1
-    )
-    unpacker.feed(message.entries)
-    start = 0
-    for entry in unpacker:
-        yield entry, start, unpacker.tell()
+def _packed_entries(message: Message) -> Iterator[bytes | memoryview]:
+    unpacker = new_unpacker(message.entries)
+    for _ in range(message.count):
         start = unpacker.tell()
+        unpacker.skip()
+        yield message.entries[start : unpacker.tell()]
 
 
-def read_plainly(message: Message, line_keys: tuple[str, ...], *, keep_entries: bool) -> Chunk:
-    runs = Runs(line_keys)
-    base = tagged = named_source(message.tag[:1024])
+def _unpack(packed: bytes | memoryview, limits: Limits) -> Any:
+    check_values(packed, limits)
+    return msgpack.unpackb(packed, unicode_errors="replace", strict_map_key=False)
+
+
+def read_plainly(message: Message, line_keys: tuple[str, ...], limits: Limits, *, keep_entries: bool) -> Chunk:
+    """`keep_entries` is for the in-line mode, which sends them back."""
+    runs = Runs(line_keys, limits)
+    tag = message.tag[:_LONGEST_TAG]
+    base = tagged = named_source(tag)
     group, ours, looped = b"", False, 0
-    for entry, start, end in _entries(message):
+    for packed in _packed_entries(message):
+        entry = _unpack(packed, limits)
         if not (isinstance(entry, list) and len(entry) == 2):
             raise malformed("an entry is not a time and a record")
         time, record = entry
         time, metadata = time if isinstance(time, list) and len(time) == 2 else (time, None)
         stamp = _instant(time)
-        if stamp // SECOND == _GROUP_START:
+        if stamp // SECOND == GROUP_START_SECONDS:
             resource = _map_at(_map_at(record, "resource"), "attributes")
             base, ours = with_resource(tagged, clean(resource)), _map_at(record, "scope").get("name") == SCOPE
-            group = bytes(message.entries[start:end])
-        elif stamp // SECOND == _GROUP_END:
+            group = bytes(packed)
+        elif stamp // SECOND == GROUP_END_SECONDS:
             base, group, ours = tagged, b"", False
         elif ours:
             looped += 1
@@ -98,7 +116,7 @@ def read_plainly(message: Message, line_keys: tuple[str, ...], *, keep_entries: 
                 raise malformed("a record is not a map")
             attributes, said = _read_metadata(metadata) if metadata else ({}, {})
             if keep_entries:
-                said |= {"tag": message.tag, "entry": bytes(message.entries[start:end]), "group": group}
+                said |= {"tag": tag, "entry": bytes(packed), "group": group}
             runs.add(base, record, attributes, stamp, **said)
     return Chunk(runs.finish(), looped=looped)
 
@@ -112,13 +130,12 @@ def _read_metadata(metadata: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fluent Bit keeps what an OTLP record said under `otlp`."""
     otlp = _map_at(metadata, "otlp")
     others = {key: value for key, value in metadata.items() if key != "otlp"} if isinstance(metadata, dict) else {}
-    said: dict[str, Any] = {"severity_text": text_of(otlp.get("severity_text") or "")}
-    if otlp.get("severity_number") in range(1, 25):
-        said["severity"] = int(otlp["severity_number"])
-    for key, size in (("trace_id", 16), ("span_id", 8)):
-        if isinstance(otlp.get(key), bytes) and len(otlp[key]) == size:
-            said[key] = otlp[key]
+    said = origin_fields(*map(otlp.get, ("severity_number", "severity_text", "trace_id", "span_id")))
     return others | _map_at(otlp, "attributes"), said
+
+
+_decode_first = msgspec.msgpack.Decoder(tuple[msgspec.Raw, dict[str, msgspec.Raw]]).decode
+_OTHER_VALUES = [attrgetter(f"other_{position}") for position in range(_MOST_KEYS)]
 
 
 class _NoMetadata(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -134,7 +151,7 @@ class _Timed(_Array):
     metadata: _NoMetadata
 
 
-@lru_cache(64)
+@lru_cache(64)  # each has at most _MOST_KEYS keys, of _MOST_KEY_CHARACTERS in all
 def _decoder(line_key: str, timed: bool, other_keys: tuple[str, ...]) -> msgspec.msgpack.Decoder[list[Any]]:
     """For entries whose records have exactly these keys. The others' values stay packed, in `other_0` and so on."""
     names = {f"other_{position}": key for position, key in enumerate(other_keys)}
@@ -153,47 +170,48 @@ def _entry_instant(time: Any) -> int:
 
 def _describe(tag: str, keys: tuple[str, ...], values: tuple[bytes, ...]) -> tuple[Source, Origin | None]:
     unpacked = (msgpack.unpackb(value, unicode_errors="replace", strict_map_key=False) for value in values)
-    return source_and_origin(named_source(tag[:1024]), clean(dict(zip(keys, unpacked, strict=False))))
+    return source_and_origin(named_source(tag), clean(dict(zip(keys, unpacked, strict=True))))
 
 
-_describe_remembered = lru_cache(2048)(_describe)
-
-
-def read_fast(message: Message, line_keys: tuple[str, ...]) -> list[Run] | None:
-    """None where the entries are not all of one plain shape."""
+def read_fast(message: Message, line_keys: tuple[str, ...], limits: Limits) -> list[Run] | None:
+    """None where the records do not all have a line and the same other keys."""
     try:
-        first = msgspec.msgpack.decode(_first_entry(message), type=tuple[msgspec.Raw, dict[str, msgspec.Raw]])[1]
-        line_key = next((key for key in line_keys if key in first), None)
-        if line_key is None or line_key == "time" or len(first) > _MOST_KEYS:
+        keys = _first_keys(message)
+        line_key = next((key for key in line_keys if key in keys), None)
+        if line_key in (None, "time") or parsed_json.has_record_keys(keys) or _is_too_wide(keys, message.count):
             return None
-        timed = "time" in first
-        keys = tuple(key for key in first if key not in (line_key, "time"))
-        entries = _decoder(line_key, timed, keys).decode(message.array or array_header(message.count) + message.entries)
+        timed = "time" in keys
+        other_keys = tuple(key for key in keys if key not in (line_key, "time"))
+        array = message.array or array_header(message.count) + message.entries
+        entries = _decoder(line_key, timed, other_keys).decode(array)
     except (msgspec.DecodeError, ValueError, msgpack.UnpackException):
         return None
     records = [entry.record for entry in entries]
-    lines = [record.line for record in records]
+    texts = [record.line for record in records]
     times = [record.time for record in records] if timed else [entry.time for entry in entries]
     if timed and not are_instants(times):
         return None
     read_time = parse_instant if timed else _entry_instant
-    by_source: dict[Source, tuple[list[str], list[Any], list[Origin | None]]] = {}
-    position = 0
-    columns = [list(map(attrgetter(f"other_{number}"), records)) for number in range(len(keys))]
-    for raws, count in _alike(columns, len(records)):
-        values = tuple(map(bytes, raws))
-        small = sum(map(len, values)) + len(message.tag) < LARGEST_REMEMBERED
-        source, origin = (_describe_remembered if small else _describe)(message.tag, keys, values)
-        if count == len(lines):
-            return [Run(source, lines, LazyStamps(times, read_time), [origin] * count)]
-        texts, own, origins = by_source.setdefault(source, ([], [], []))
-        texts += lines[position : position + count]
-        own += times[position : position + count]
-        origins += [origin] * count
-        position += count
-    return [
-        Run(source, texts, LazyStamps(own, read_time), origins) for source, (texts, own, origins) in by_source.items()
-    ]
+    tag, runs, start = message.tag[:_LONGEST_TAG], Runs(line_keys, limits), 0
+    columns = [list(map(getter, records)) for getter in _OTHER_VALUES[: len(other_keys)]]
+    for row, count in _alike(columns, len(records)):
+        values = tuple(map(bytes, row))
+        size = sum(map(len, values))
+        if size > limits.record_values:
+            return None  # the plain path counts them
+        source, origin = remembered(size + len(tag), _describe, tag, other_keys, values)
+        if count == len(texts):
+            return [Run(source, texts, LazyStamps(times, read_time), [origin] * count)]
+        lines = runs.lines_of(source)
+        lines.texts.extend(texts[start : start + count])
+        lines.stamps.extend(times[start : start + count])
+        lines.origins.extend([origin] * count)
+        start += count
+    return runs.finish(read_time)
+
+
+def _is_too_wide(keys: Sequence[str], records: int) -> bool:
+    return len(keys) > _MOST_KEYS or sum(map(len, keys)) > _MOST_KEY_CHARACTERS or len(keys) * records > _MOST_VALUES
 
 
 def _alike(columns: list[list[msgspec.Raw]], rows: int) -> list[tuple[Sequence[msgspec.Raw], int]]:
@@ -203,8 +221,8 @@ def _alike(columns: list[list[msgspec.Raw]], rows: int) -> list[tuple[Sequence[m
     return [(row, len(list(same))) for row, same in groupby(zip(*columns, strict=True))]
 
 
-def _first_entry(message: Message) -> bytes | memoryview:
-    unpacker = new_unpacker()
-    unpacker.feed(message.entries[: 64 * 1024])
+def _first_keys(message: Message) -> list[str]:
+    unpacker = new_unpacker(message.entries[: 64 * 1024])
     unpacker.skip()
-    return message.entries[: unpacker.tell()]
+    _, record = _decode_first(message.entries[: unpacker.tell()])
+    return list(record)

@@ -1,29 +1,19 @@
-"""Cuts a Forward stream into messages, with no I/O.
+"""Cuts a Forward stream into messages, with no I/O. A message is one msgpack array."""
 
-A message is one msgpack array: https://github.com/msgpack/msgpack/blob/master/spec.md#formats
-"""
-
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import islice, pairwise
+from typing import Any
 
 import msgpack
 
 from otelk8s.model.limits import Refused
+from otelk8s.receivers.msgpack_headers import ARRAYS, headers, new_unpacker
 from otelk8s.receivers.shipped import too_deep
 
-# A msgpack value's first byte names its type. For some types a length follows, and these give that length's size.
-_BYTE_LENGTH_SIZES = {0xC4: 1, 0xC5: 2, 0xC6: 4, 0xD9: 1, 0xDA: 2, 0xDB: 4}  # bin and str
-_EXT_LENGTH_SIZES = {0xC7: 1, 0xC8: 2, 0xC9: 4}
-_ITEM_COUNT_SIZES = {0xDC: 2, 0xDD: 4, 0xDE: 2, 0xDF: 4}  # array and map
-_LENGTH_SIZES = _BYTE_LENGTH_SIZES | _EXT_LENGTH_SIZES | _ITEM_COUNT_SIZES
-# For the others the first byte gives the size of the rest: fixstr, then the floats, integers and fixext.
-_FIXED_SIZES = {0xA0 + size: size for size in range(32)}
-_FIXED_SIZES |= zip(range(0xCA, 0xD9), (4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 3, 5, 9, 17), strict=True)
-ARRAYS = frozenset({*range(0x90, 0xA0), 0xDC, 0xDD})
-STRINGS = frozenset({*range(0xA0, 0xC0), *_BYTE_LENGTH_SIZES})
 _NIL = 0xC0  # a heartbeat
 _TLS_HANDSHAKE = 0x16
 _MOST_ELEMENTS = 6  # of a PING
-_SMALL_MESSAGE = 32 * 1024
+_MOST_CHECKED = 50_000  # headers at one time
 
 Frame = list[memoryview]  # the elements of one message, still packed; none for a heartbeat
 
@@ -32,34 +22,29 @@ def malformed(what: str) -> Refused:
     return Refused("malformed", f"it is not the Forward protocol: {what}")
 
 
-def content_of(packed: memoryview) -> memoryview:
-    """An array or a string without its header."""
-    return packed[1 + _LENGTH_SIZES.get(packed[0], 0) :]
-
-
-def new_unpacker() -> msgpack.Unpacker:
-    return msgpack.Unpacker(max_buffer_size=2**31 - 1, read_size=4096)
-
-
 class Framer:
     """A message does not say its length, so an unpacker skips through it to find where each element ends."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._unpacker = new_unpacker()
+        self._unpacker: Any = None  # only while a message is coming, since one takes 40 kB and never shrinks
         self._buffer = bytearray()
         self._start = 0  # of the buffer, in the stream
         self._elements = 0  # of the first message in the buffer
         self._cuts: list[int] = []  # where its header ends, and each element that has come
+        self._held: Frame | None = None  # cut from the buffer, and not yet handed out
         self._checked = 0  # how far `check_lengths` has read
         self._refusal: Refused | None = None  # kept, since an unpacker that has failed may not fail again
 
     @property
     def pending(self) -> int:
-        return len(self._buffer)
+        """The bytes that have been fed and not yet handed out."""
+        return len(self._buffer) + sum(map(len, self._held or ()))
 
     def feed(self, data: bytes | memoryview) -> None:
         self._buffer += data
+        if self._unpacker is None:
+            self._unpacker, self._start = new_unpacker(), 0
         self._unpacker.feed(data)
 
     def wants_more(self) -> bool:
@@ -69,7 +54,32 @@ class Framer:
         except Refused:
             return False
 
+    def next_frames(self, most: int, most_bytes: int, alone: Callable[[Frame], bool]) -> list[Frame]:
+        """The whole messages that can be read together: several small ones, or one that is large or to be `alone`."""
+        frames: list[Frame] = []
+        size = 0
+        while len(frames) < most:
+            try:
+                frame = self.next_frame()
+            except Refused:
+                if frames:
+                    break  # it is met again, once the good messages before it are stored
+                raise
+            if frame is None:
+                break
+            size += sum(map(len, frame))
+            if size > most_bytes or alone(frame):
+                if not frames:
+                    return [frame]
+                self._held = frame
+                break
+            frames.append(frame)
+        return frames
+
     def next_frame(self) -> Frame | None:
+        if self._held:
+            frame, self._held = self._held, None
+            return frame
         whole = bool(self._buffer) and self._find_cuts()
         size = self._cuts[-1] if whole else len(self._buffer)
         if size > self.limit:
@@ -78,8 +88,7 @@ class Framer:
             return None
         if size == len(self._buffer):  # as it is from a sender that waits for its ack, and then nothing is copied
             message, self._buffer = memoryview(self._buffer), bytearray()
-            if size > _SMALL_MESSAGE:  # an unpacker never shrinks its buffer
-                self._unpacker, self._start = new_unpacker(), -size
+            self._unpacker = None
         else:
             message = memoryview(self._buffer[:size])
             del self._buffer[:size]
@@ -117,17 +126,7 @@ class Framer:
 
         The unpacker does not tell what length it is waiting for, so this reads the headers itself.
         """
-        buffer = self._buffer
-        while self._checked < len(buffer):
-            kind = buffer[self._checked]
-            content = self._checked + 1 + _LENGTH_SIZES.get(kind, 0)
-            if content > len(buffer):
-                break
-            length = int.from_bytes(buffer[self._checked + 1 : content], "big")
+        for length, position in islice(headers(self._buffer, self._checked), _MOST_CHECKED):
             if self._checked + length > self.limit:
                 raise Refused.past("message_bytes", self.limit)
-            if kind in _ITEM_COUNT_SIZES:
-                length = 0  # the items have headers of their own
-            elif kind in _EXT_LENGTH_SIZES:
-                length += 1  # the extension's type
-            self._checked = content + length + _FIXED_SIZES.get(kind, 0)
+            self._checked = position

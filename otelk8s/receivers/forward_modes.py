@@ -3,6 +3,7 @@
 https://github.com/fluent/fluentd/wiki/Forward-Protocol-Specification-v1#event-modes
 """
 
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgpack
@@ -10,7 +11,8 @@ import msgspec
 
 from otelk8s.model.limits import Limits, Refused
 from otelk8s.receivers.compression import decompress
-from otelk8s.receivers.forward_frames import ARRAYS, STRINGS, Frame, content_of, malformed, new_unpacker
+from otelk8s.receivers.forward_frames import Frame, malformed
+from otelk8s.receivers.msgpack_headers import ARRAYS, STRINGS, array_length, check_values, content_of, new_unpacker
 from otelk8s.receivers.shipped import text_of, too_deep
 
 _PAIR = b"\x92"  # the header of an array of two
@@ -52,8 +54,7 @@ class ForwardMode(NamedTuple):
 
     def read_into(self, message: Message, options: Options, limits: Limits) -> None:
         message.array, message.entries = self.entries, content_of(self.entries)
-        length = self.entries[1 : len(self.entries) - len(message.entries)]
-        message.count = int.from_bytes(length, "big") if length else self.entries[0] & 0x0F  # a fixarray holds its own
+        message.count = array_length(self.entries)
 
 
 class PackedForwardMode(NamedTuple):
@@ -66,8 +67,7 @@ class PackedForwardMode(NamedTuple):
         message.entries = content_of(self.entries)
         if (compression := text_of(options.get(b"compressed") or "text")) != "text":
             message.entries = decompress(message.entries, compression, limits.decompressed_bytes)
-        unpacker = new_unpacker()
-        unpacker.feed(message.entries)
+        unpacker = new_unpacker(message.entries)
         while unpacker.tell() < len(message.entries) and message.count <= limits.message_records:
             if message.entries[unpacker.tell()] not in ARRAYS:
                 raise malformed("an entry is not an array")
@@ -88,6 +88,23 @@ def _mode_of(elements: Frame) -> MessageMode | ForwardMode | PackedForwardMode:
     return MessageMode(first, *rest[:2])
 
 
+def is_compressed(frame: Frame) -> bool:
+    """Packed entries that are not compressed start with an array."""
+    if len(frame) < 2 or frame[1][0] not in STRINGS:
+        return False
+    entries = content_of(frame[1])
+    return bool(entries) and entries[0] not in ARRAYS
+
+
+def merged(messages: list[Message]) -> list[Message]:
+    """Message mode sends a record at a time. Those of one tag that ask for no ack are read as one chunk."""
+    result = []
+    for tag, alike in groupby(messages, lambda each: each.tag if each.count == 1 and each.chunk is None else None):
+        group = list(alike)
+        result += group if tag is None else [Message(tag, b"".join(each.entries for each in group), len(group))]
+    return result
+
+
 def read_message(frame: Frame, limits: Limits) -> Message | None:
     """None for a heartbeat."""
     try:
@@ -106,6 +123,7 @@ def _read_message(frame: Frame, limits: Limits) -> Message:
     if message.tag == "PING" and len(frame) == 6:
         raise Refused("unauthenticated", "it has a shared_key and this receiver has none")
     mode = _mode_of(elements)
+    check_values(mode.option, limits)
     given = msgpack.unpackb(mode.option, raw=True, strict_map_key=False)
     options = given if isinstance(given, dict) else {}
     if isinstance(chunk := options.get(b"chunk"), bytes):

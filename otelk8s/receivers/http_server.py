@@ -1,88 +1,95 @@
-"""An aiohttp server with a bound on its connections and on how long they may sit idle."""
+"""An aiohttp server behind a `Port`."""
 
-import asyncio
 import logging
-import ssl
 import time
 from collections.abc import Awaitable, Callable
 from typing import cast
 
 from aiohttp import web
 
-from otelk8s.model.limits import Limits, Refused
+from otelk8s.model.certificates import Certificates
+from otelk8s.model.limits import Limits
 from otelk8s.model.telemetry import Telemetry
+from otelk8s.receivers.port import Connection, Port
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 # aiohttp logs a traceback for each request that is not HTTP, with its headers.
 _SILENT = logging.Logger("otelk8s.http", logging.CRITICAL)
+_READ_BYTES = 32 * 1024  # a connection holds up to three times this before the budget counts it
+
+
+class HttpConnection(Connection):
+    """Hands what it reads to aiohttp."""
+
+    def __init__(self, port: Port, server: web.Server) -> None:
+        super().__init__(port)
+        self._http = server()
+
+    @property
+    def read_size(self) -> int:
+        return _READ_BYTES
+
+    async def serve(self) -> None:
+        self._http.connection_made(self.transport)
+        try:
+            self.start_reading()
+            await self.ended.wait()
+        finally:
+            self._http.connection_lost(None)
+
+    def received(self, data: memoryview) -> None:
+        self._http.data_received(bytes(data))
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
+
+
+def connection_of(request: web.BaseRequest) -> HttpConnection:
+    if not request.transport:
+        raise ConnectionResetError
+    return cast("HttpConnection", request.transport.get_protocol())
 
 
 class HttpServer:
+    """Gives every request, whatever its path and method, to one handler."""
+
     def __init__(
-        self, name: str, handler: Handler, limits: Limits, telemetry: Telemetry, tls: ssl.SSLContext | None = None
+        self, name: str, handler: Handler, limits: Limits, telemetry: Telemetry, tls: Certificates | None = None
     ) -> None:
-        self._name = name
         self._handler = handler
-        self._limits = limits
-        self._telemetry = telemetry
-        self._tls = tls
-        self._active: dict[int, float] = {}
+        self._port = Port(name, limits, telemetry, tls)
 
     async def start(self, host: str, port: int) -> int:
         application = web.Application()
         application.router.add_route("*", "/{path:.*}", self._handle)
         self._runner = web.AppRunner(
-            application, shutdown_timeout=0.5, access_log=None, auto_decompress=False, logger=_SILENT, lingering_time=1
+            application,
+            shutdown_timeout=0.5,
+            access_log=None,
+            auto_decompress=False,
+            logger=_SILENT,
+            lingering_time=1,
+            read_bufsize=_READ_BYTES,
         )
         await self._runner.setup()
-        self._server = cast("web.Server", self._runner.server)
-        loop = asyncio.get_running_loop()
-        self._listener = await loop.create_server(self._connect, host, port, ssl=self._tls, backlog=1024)
-        self._sweeper = loop.create_task(self._sweep())
-        return int(self._listener.sockets[0].getsockname()[1])
+        server = cast("web.Server", self._runner.server)
+        return await self._port.listen(host, port, lambda port: HttpConnection(port, server))
 
     async def stop(self) -> None:
-        self._listener.close()
-        self._sweeper.cancel()
+        self._port.stop_listening()
         await self._runner.cleanup()
-
-    def _connect(self) -> asyncio.BaseProtocol:
-        if len(self._server.connections) >= self._limits.connections:
-            return _TurnedAway(
-                lambda peer: self._telemetry.refused(
-                    self._name, peer, Refused.past("connections", self._limits.connections)
-                )
-            )
-        connection = self._server()
-        self._active[id(connection)] = time.monotonic()
-        return connection
+        await self._port.close_connections()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        self._active[id(request.protocol)] = time.monotonic()
+        connection_of(request).active = time.monotonic()
         try:
             return await self._handler(request)
         except ConnectionError:
             raise
         except Exception as error:
-            self._telemetry.warn(("bug", self._name), f"{self._name}: a request failed with {error!r}")
+            self._port.telemetry.warn(("bug", self._port.name), f"{self._port.name}: a request failed with {error!r}")
             raise
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(self._limits.idle_seconds / 4)
-            now = time.monotonic()
-            connections = self._server.connections
-            self._active = {id(connection): self._active.get(id(connection), now) for connection in connections}
-            for connection in connections:
-                if now - self._active[id(connection)] > self._limits.idle_seconds:
-                    connection.force_close()
-
-
-class _TurnedAway(asyncio.Protocol):
-    def __init__(self, report: Callable[[str], None]) -> None:
-        self._report = report
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._report(str((transport.get_extra_info("peername") or ["an unknown peer"])[0]))
-        transport.close()

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
+from otelk8s.model.certificates import Certificates
 from otelk8s.model.receivers import KafkaReceiver
 from otelk8s.model.settings import UsageError
 from otelk8s.model.telemetry import Telemetry
@@ -17,7 +18,7 @@ Partition = tuple[str, int]
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
-_MOST_MESSAGES = 2000
+_MOST_MESSAGES, _MOST_BYTES = 2000, 1024 * 1024  # from one poll
 
 
 def client_options(settings: KafkaReceiver) -> dict[str, Any]:
@@ -48,21 +49,43 @@ def client_options(settings: KafkaReceiver) -> dict[str, Any]:
 
 
 class GroupMember:
+    """Reads the partitions that the group gives this process."""
+
     def __init__(self, settings: KafkaReceiver, telemetry: Telemetry) -> None:
+        self._settings = settings
         self._telemetry = telemetry
         self._thread = ThreadPoolExecutor(1)
         self._revoked: set[Partition] = set()
         self._errors: list[str] = []
-        self._paused = False
-        options = client_options(settings) | {
-            "error_cb": self._on_error,
-            "logger": logging.Logger("kafka", logging.CRITICAL + 1),
-        }
+        self._paused: bool | None = None  # None until it is known of every assigned partition
+        self._certificates = Certificates(settings.tls, "receivers.kafka", telemetry) if settings.tls else None
+        self._tls = self._certificates and self._certificates.current()
+        self._consumer = self._join()
+
+    def _join(self) -> Consumer:
+        silent = logging.Logger("kafka", logging.CRITICAL + 1)
         try:
-            self._consumer = Consumer(options)
+            consumer = Consumer(client_options(self._settings) | {"error_cb": self._on_error, "logger": silent})
         except KafkaException as error:
             raise UsageError(f"receivers.kafka: {error.args[0].str()}") from None
-        self._consumer.subscribe(list(settings.topics), on_revoke=self._on_revoke, on_lost=self._on_revoke)
+        consumer.subscribe(
+            list(self._settings.topics), on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_revoke
+        )
+        return consumer
+
+    def _join_again(self) -> None:
+        """librdkafka reads its TLS files only once, so changed files need a new consumer."""
+        try:
+            new = self._join()
+        except UsageError as error:
+            self._errors.append(str(error))
+            return
+        self._on_revoke(self._consumer, self._consumer.assignment())
+        self._consumer.close()
+        self._consumer = new
+
+    def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self._paused = None  # a partition that was paused when it was revoked is still paused when it comes back
 
     def _on_revoke(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._revoked.update((each.topic, each.partition) for each in partitions)
@@ -75,17 +98,20 @@ class GroupMember:
 
     async def poll(self, *, paused: bool) -> tuple[dict[Partition, list[Message]], set[Partition]]:
         """New messages, and the partitions that were taken away before them. Paused, it only stays in the group."""
+        if self._certificates and (tls := self._certificates.current()) is not self._tls:
+            self._tls = tls
+            await self._call(self._join_again)
         messages, revoked, errors = await self._call(lambda: self._poll(paused))
         if errors:
-            self._telemetry.problems["Kafka"] = errors[0]
+            self._telemetry.set_problem("Kafka", errors[0])
             self._telemetry.warn(("kafka",), f"Kafka: {errors[0]}")
         elif messages:
-            self._telemetry.problems.pop("Kafka", None)
+            self._telemetry.clear_problem("Kafka")
         return messages, revoked
 
     def _poll(self, paused: bool) -> tuple[dict[Partition, list[Message]], set[Partition], list[str]]:
         consumer = self._consumer
-        if paused or self._paused:
+        if paused != self._paused:
             (consumer.pause if paused else consumer.resume)(consumer.assignment())
         self._paused = paused
         messages: dict[Partition, list[Message]] = {}
@@ -101,11 +127,12 @@ class GroupMember:
             if error := message.error():
                 self._on_error(error)
                 continue
-            partition, value = (message.topic() or "", message.partition() or 0), message.value() or b""
-            name = (message.key() or b"")[:300].decode(errors="replace") or f"{partition[0]}/{partition[1]}"
-            messages.setdefault(partition, []).append((message.offset() or 0, name, value))
+            topic, number = partition = message.topic() or "", message.partition() or 0
+            name = (message.key() or b"")[:300].decode(errors="replace") or f"{topic}/{number}"
+            value = message.value() or b""
+            messages.setdefault(partition, []).append(Message(message.offset() or 0, name, value))
             size, wait = size + len(value), 0
-            if size > 4 * 1024 * 1024 or len(self._revoked) > before:
+            if size > _MOST_BYTES or len(self._revoked) > before:
                 break
         found = messages, self._revoked, self._errors
         self._revoked, self._errors = set(), []

@@ -3,9 +3,10 @@
 import pkgutil
 from typing import Protocol
 
+from otelk8s.model.certificates import tls_context
 from otelk8s.model.receivers import RECEIVERS, Receivers
 from otelk8s.model.settings import address_of
-from otelk8s.receivers.context import Context, server_context
+from otelk8s.receivers.context import Context
 
 
 class Listener(Protocol):
@@ -29,4 +30,5 @@ def listeners_of(receivers: Receivers, context: Context) -> dict[str, tuple[List
 
 def check_certificates(receivers: Receivers) -> None:
     for name, settings in receivers.listeners.items():
-        server_context(settings.tls, name)
+        if settings.tls:
+            tls_context(settings.tls, f"receivers.{name}")

@@ -1,8 +1,7 @@
-"""OTLP logs over gRPC."""
+"""OTLP logs over gRPC: https://opentelemetry.io/docs/specs/otlp/#otlpgrpc"""
 
 from collections.abc import AsyncIterator
-from pathlib import Path
-from urllib.parse import unquote
+from functools import partial
 
 import grpc
 from google.rpc import code_pb2
@@ -11,13 +10,13 @@ from google.rpc.status_pb2 import Status
 
 from otelk8s.model.limits import MIB, Busy, Refused
 from otelk8s.model.receivers import GrpcReceiver
-from otelk8s.model.sections import ServerTls
-from otelk8s.model.settings import join_address
 from otelk8s.receivers.budget import request_share
-from otelk8s.receivers.compression import decompress, sniff
-from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token, server_context
+from otelk8s.receivers.compression import sniff
+from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token
 from otelk8s.receivers.otlp_logs import read_protobuf
-from otelk8s.receivers.otlp_size import check_records
+from otelk8s.receivers.otlp_requests import store_request
+from otelk8s.receivers.port import Port
+from otelk8s.receivers.relay import LOOPBACK, Relay
 
 _NAME = "otlp_grpc"
 _SERVICE = "opentelemetry.proto.collector.logs.v1.LogsService"
@@ -25,32 +24,28 @@ _CODES = {
     "unauthenticated": grpc.StatusCode.UNAUTHENTICATED,
     "message_bytes": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "message_records": grpc.StatusCode.RESOURCE_EXHAUSTED,
+    "record_values": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "decompressed_bytes": grpc.StatusCode.RESOURCE_EXHAUSTED,
 }
-_EXPECTED_BYTES = MIB  # gRPC tells a message's size only once it has read it
+_EXPECTED_BYTES = 2 * MIB  # gRPC tells a message's size only once it has read it
 
 Call = grpc.aio.ServicerContext[bytes, bytes]
 
 
-def _credentials(tls: ServerTls) -> grpc.ServerCredentials:
-    pair = Path(tls.key_file).read_bytes(), Path(tls.cert_file).read_bytes()
-    authority = Path(tls.client_ca_file).read_bytes() if tls.client_ca_file else None
-    return grpc.ssl_server_credentials([pair], authority, bool(authority))
-
-
 class OtlpGrpcServer:
     def __init__(self, settings: GrpcReceiver, context: Context) -> None:
-        server_context(settings.tls, _NAME)  # for its clear errors
-        self._settings = settings
+        self._token = settings.bearer_token
         self._context = context
+        self._port = Port(_NAME, context.limits, context.telemetry, context.certificates(_NAME, settings), alpn="h2")
+        self._relays: dict[str, Relay] = {}
 
     async def start(self, host: str, port: int) -> int:
-        limits, tls = self._context.limits, self._settings.tls
+        limits = self._context.limits
         options = (
             ("grpc.so_reuseport", 0),
             ("grpc.max_receive_message_length", min(limits.message_bytes, 2**31 - 1)),
             ("grpc.per_message_decompression", 0),  # done here instead, within a limit
-            ("grpc.max_allowed_incoming_connections", limits.connections),
+            ("grpc.max_concurrent_streams", 100),
             ("grpc.max_connection_idle_ms", int(limits.idle_seconds * 1000)),
             ("grpc.http2.bdp_probe", 0),  # or the window grows, and unread messages fill the memory
         )
@@ -59,24 +54,23 @@ class OtlpGrpcServer:
             _SERVICE, {"Export": grpc.stream_unary_rpc_method_handler(self._export)}
         )
         self._server = grpc.aio.server(handlers=[handler], options=options)
-        address = join_address(host, port)
-        try:
-            if tls:
-                port = self._server.add_secure_port(address, _credentials(tls))
-            else:
-                port = self._server.add_insecure_port(address)
-        except RuntimeError:
-            raise OSError(0, "the address is in use, or is not this machine's") from None
+        inner_port = self._server.add_insecure_port(f"{LOOPBACK}:0")
+        port = await self._port.listen(host, port, partial(Relay, inner_port, self._relays))
         await self._server.start()
         return port
 
     async def stop(self) -> None:
+        self._port.stop_listening()
         await self._server.stop(0.5)
+        await self._port.close_connections()
 
     async def _export(self, _: AsyncIterator[bytes], call: Call) -> bytes:
-        peer = unquote(call.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+        connection = self._relays.get(call.peer().removeprefix("ipv4:"))
+        if not connection:  # it came straight to the inner port, and so did not pass the TLS handshake
+            await call.abort(grpc.StatusCode.PERMISSION_DENIED, "connect to the port of receivers.otlp_grpc.listen")
+        peer = connection.peer
         try:
-            await self._take(call, peer)
+            await self._take(call, connection)
         except Refused as refusal:
             self._context.telemetry.refused(_NAME, peer, refusal)
             await call.abort(_CODES.get(refusal.reason, grpc.StatusCode.INVALID_ARGUMENT), f"refused: {refusal}")
@@ -89,10 +83,10 @@ class OtlpGrpcServer:
             )
         return b""
 
-    async def _take(self, call: Call, peer: str) -> None:
+    async def _take(self, call: Call, connection: Relay) -> None:
         context, budget = self._context, self._context.budget
         metadata = dict(tuple(call.invocation_metadata() or ()))
-        check_token(self._settings.bearer_token, str(metadata.get("authorization", "")))
+        check_token(self._token, str(metadata.get("authorization", "")))
         async with request_share(budget, context.limits.idle_seconds + OTLP_PATIENCE) as holding:
             budget.add(holding, 1)
             await budget.room(holding)
@@ -104,9 +98,5 @@ class OtlpGrpcServer:
                     f"its message was cut off, or is past limits.message_bytes ({context.limits.message_bytes})",
                 )
             holding.reading = False
-            if encoding := sniff(body):
-                body = decompress(body, encoding, context.limits.decompressed_bytes)
-            check_records(body, context.limits.message_records)
-            chunk = read_protobuf(body, peer, context.line_keys)
-            del body
-            await context.submit(_NAME, [chunk], OTLP_PATIENCE)
+            budget.release(holding, keep=len(body))
+            await store_request(context, connection, body, sniff(body), read_protobuf)

@@ -1,4 +1,4 @@
-"""OTLP logs over HTTP: protobuf or JSON, with gzip or zstd."""
+"""OTLP logs over HTTP: protobuf or JSON, with gzip or zstd. https://opentelemetry.io/docs/specs/otlp/#otlphttp"""
 
 from aiohttp import web
 from google.rpc import code_pb2
@@ -6,26 +6,23 @@ from google.rpc.status_pb2 import Status
 
 from otelk8s.model.limits import Busy, Refused
 from otelk8s.model.receivers import HttpReceiver
-from otelk8s.receivers import otlp_logs
 from otelk8s.receivers.budget import Holding, request_share
-from otelk8s.receivers.compression import decompress
-from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token, server_context
-from otelk8s.receivers.http_server import HttpServer
-from otelk8s.receivers.otlp_size import check_records
+from otelk8s.receivers.context import OTLP_PATIENCE, RETRY_SECONDS, Context, check_token
+from otelk8s.receivers.http_server import HttpServer, connection_of
+from otelk8s.receivers.otlp_json import read_json
+from otelk8s.receivers.otlp_logs import read_protobuf
+from otelk8s.receivers.otlp_requests import store_request
 
 _NAME = "otlp_http"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
-_READERS = {
-    _PROTOBUF: otlp_logs.read_protobuf,
-    "application/protobuf": otlp_logs.read_protobuf,
-    _JSON: otlp_logs.read_json,
-}
+_READERS = {_PROTOBUF: read_protobuf, "application/protobuf": read_protobuf, _JSON: read_json}
 _STATUSES = {
     "unauthenticated": 401,
     "not_logs": 404,
     "method": 405,
     "message_bytes": 413,
     "message_records": 413,
+    "record_values": 413,
     "decompressed_bytes": 413,
     "encoding": 415,
 }
@@ -34,14 +31,14 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_
 
 class OtlpHttpServer(HttpServer):
     def __init__(self, settings: HttpReceiver, context: Context) -> None:
-        super().__init__(_NAME, self._export, context.limits, context.telemetry, server_context(settings.tls, _NAME))
+        super().__init__(_NAME, self._export, context.limits, context.telemetry, context.certificates(_NAME, settings))
         self._token = settings.bearer_token
         self._context = context
 
     async def _export(self, request: web.BaseRequest) -> web.StreamResponse:
         peer = request.remote or "an unknown peer"
         try:
-            await self._take(request, peer)
+            await self._take(request)
         except Refused as refusal:
             self._context.telemetry.refused(_NAME, peer, refusal)
             return _failure(
@@ -52,8 +49,8 @@ class OtlpHttpServer(HttpServer):
             return _failure(request, 503, code_pb2.UNAVAILABLE, str(why))
         return web.json_response({}) if request.content_type == _JSON else web.Response(content_type=_PROTOBUF)
 
-    async def _take(self, request: web.BaseRequest, peer: str) -> None:
-        context = self._context
+    async def _take(self, request: web.BaseRequest) -> None:
+        context, connection = self._context, connection_of(request)
         check_token(self._token, request.headers.get("Authorization", ""))
         if request.path != "/v1/logs":
             raise Refused("not_logs", "otelk8s takes only logs, at /v1/logs")
@@ -64,13 +61,8 @@ class OtlpHttpServer(HttpServer):
             raise Refused("encoding", f"its Content-Type must be {_PROTOBUF} or {_JSON}")
         async with request_share(context.budget, context.limits.idle_seconds + OTLP_PATIENCE) as holding:
             body = await self._read(request, holding)
-            encoding = request.headers.get("Content-Encoding", "identity").lower()
-            if encoding not in ("", "identity", "none"):
-                body = decompress(body, encoding, context.limits.decompressed_bytes)
-            check_records(body, context.limits.message_records, is_json=request.content_type == _JSON)
-            chunk = read(body, peer, context.line_keys)
-            del body
-            await context.submit(_NAME, [chunk], OTLP_PATIENCE)
+            encoding = request.headers.get("Content-Encoding", "").lower()
+            await store_request(context, connection, body, "" if encoding in ("identity", "none") else encoding, read)
 
     async def _read(self, request: web.BaseRequest, holding: Holding) -> bytes:
         budget, limit = self._context.budget, self._context.limits.message_bytes

@@ -1,7 +1,8 @@
 """OTLP's log messages, with bytes in place of strings.
 
 protobuf refuses a whole request for one byte that is not UTF-8, and Fluent Bit passes such bytes on.
-Attributes stay encoded too, so that those which repeat on every record are compared, not decoded.
+Records, resources and scopes stay encoded too, so that they can be measured and decoded one at a time.
+So do a record's attributes, so that those which repeat on every record are compared, not decoded.
 https://github.com/open-telemetry/opentelemetry-proto/blob/main/opentelemetry/proto/logs/v1/logs.proto
 """
 
@@ -13,7 +14,12 @@ from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 
-_LEFT_ENCODED = {("ResourceLogs", "resource"), ("LogRecord", "attributes")}
+_LEFT_ENCODED = {
+    ("ResourceLogs", "resource"),
+    ("ScopeLogs", "scope"),
+    ("ScopeLogs", "log_records"),
+    ("LogRecord", "attributes"),
+}
 
 
 def _lenient_classes() -> dict[str, Any]:
@@ -30,13 +36,17 @@ def _lenient_classes() -> dict[str, Any]:
 _CLASSES = _lenient_classes()
 Request: Any = _CLASSES["opentelemetry.proto.logs.v1.LogsData"]  # the same on the wire as an export request
 Resource: Any = _CLASSES["opentelemetry.proto.resource.v1.Resource"]
+Scope: Any = _CLASSES["opentelemetry.proto.common.v1.InstrumentationScope"]
+LogRecord: Any = _CLASSES["opentelemetry.proto.logs.v1.LogRecord"]
 KeyValue: Any = _CLASSES["opentelemetry.proto.common.v1.KeyValue"]
 
 
 def value_of(value: Any) -> Any:
+    if text := value.string_value:  # as most are
+        return text.decode(errors="replace")
     match kind := value.WhichOneof("value"):
         case "string_value":
-            return value.string_value.decode(errors="replace")
+            return ""
         case "array_value":
             return [value_of(item) for item in value.array_value.values]
         case "kvlist_value":

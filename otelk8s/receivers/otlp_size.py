@@ -1,38 +1,68 @@
-"""Counts a large request's records before it is decoded, since two bytes on the wire can become a hundred."""
+"""Counts what a large OTLP request holds before it is decoded, since two bytes on the wire can become a hundred."""
 
-from otelk8s.model.limits import MIB, Refused
+from typing import Any
 
-_OBJECTS_A_RECORD = 20
+from otelk8s.model.limits import MIB, NESTING, Limits, Refused
+from otelk8s.receivers import otlp_schema as schema
+from otelk8s.receivers.shipped import too_deep
+
+# Wire types: https://protobuf.dev/programming-guides/encoding/#structure
+_VARINT = 0
 _FIXED_SIZES = {1: 8, 5: 4}
+_FIELDS_A_VALUE = 2  # the value's own message, and the field that holds its content
+_SMALLEST_FIELD = 2
+_JSON_MARKS_A_RECORD = 12
 
 
-def check_records(body: bytes, most: int, *, is_json: bool = False) -> None:
-    if is_json:
-        too_many = body.count(b"{") > most * _OBJECTS_A_RECORD or body.count(b'"body"') > most
-    else:
-        too_many = len(body) > min(MIB, 2 * most) and _count_fields(body, 0, len(body), 3, most) > most
-    if too_many:
-        raise Refused.past("message_records", most)
+def check_request(body: bytes, limits: Limits) -> None:
+    """A request of up to 1 MiB is too small to do harm, and its records are counted as they are read."""
+    most = 2 * limits.message_records  # leaves room for the fields of the resources and scopes
+    if len(body) > MIB and _count_fields(memoryview(body), schema.Request.DESCRIPTOR, most) > most:
+        raise Refused.past("message_records", limits.message_records)
 
 
-def _varint(body: bytes, position: int) -> tuple[int, int]:
-    """The number and the position after it: https://protobuf.dev/programming-guides/encoding/#varints"""
-    value = 0
-    for shift, byte in enumerate(body[position : position + 10]):
-        value |= (byte & 0x7F) << 7 * shift
+def check_values(encoded: bytes, descriptor: Any, limits: Limits) -> None:
+    """For one record or resource."""
+    most = limits.record_values * _FIELDS_A_VALUE
+    if len(encoded) > most * _SMALLEST_FIELD and _count_fields(memoryview(encoded), descriptor, most) > most:
+        raise Refused.past("record_values", limits.record_values)
+
+
+def check_json_request(body: bytes, limits: Limits) -> None:
+    """Every value follows a bracket or a comma. An object takes twice the memory of any other."""
+    marks = 2 * body.count(b"{") + body.count(b"[") + body.count(b",")
+    if marks > max(MIB, limits.message_records * _JSON_MARKS_A_RECORD):
+        raise Refused.past("message_records", limits.message_records)
+
+
+def _varint(data: memoryview, position: int) -> tuple[int, int]:
+    """The number, and the position after it: https://protobuf.dev/programming-guides/encoding/#varints"""
+    value = shift = 0
+    while position < len(data) and shift < 70:
+        byte = data[position]
+        value |= (byte & 0x7F) << shift
+        position, shift = position + 1, shift + 7
         if byte < 0x80:
-            return value, position + shift + 1
-    return 0, len(body)
+            break
+    return value, position
 
 
-def _count_fields(body: bytes, position: int, end: int, depth: int, most: int) -> int:
-    """Of the request, its resources and their scopes, until past `most`. Damage is left for the decoder to name."""
-    count, end = 0, min(end, len(body))
-    while position < end and count <= most:
+def _count_fields(data: memoryview, descriptor: Any, most: int, depth: int = 0) -> int:
+    """Those of a message and of the messages inside it, until past `most`. Damage is left for the decoder to name."""
+    if depth > NESTING:
+        raise too_deep()
+    nested = {field.number: field.message_type for field in descriptor.fields if field.message_type}
+    count = position = 0
+    while position < len(data) and count <= most:
         count += 1
-        tag, position = _varint(body, position)
-        size, start = (_FIXED_SIZES[tag & 7], position) if tag & 7 in _FIXED_SIZES else _varint(body, position)
-        position = start + (size if tag & 7 else 0)
-        if (depth, tag) in ((3, 0x0A), (2, 0x12)):
-            count += _count_fields(body, start, position, depth - 1, most - count)
+        tag, position = _varint(data, position)
+        number, wire_type = divmod(tag, 8)
+        if wire_type in _FIXED_SIZES:
+            position += _FIXED_SIZES[wire_type]
+            continue
+        size, position = _varint(data, position)
+        if wire_type != _VARINT:
+            if size and number in nested:
+                count += _count_fields(data[position : position + size], nested[number], most - count, depth + 1)
+            position += size
     return count

@@ -1,19 +1,43 @@
 """A shipped record, by any protocol, as a line with its source, time and origin."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
-from otelk8s.model.limits import NESTING, Refused
+from otelk8s.model.limits import MIB, NESTING, Limits, Refused
 from otelk8s.model.records import Origin, Run
 from otelk8s.model.sources import Source, describe, pack_attributes
 from otelk8s.model.timestamps import parse_instant
+from otelk8s.receivers import parsed_json
 
-LARGEST_REMEMBERED = 8192  # bytes of metadata; more is decoded each time, so that caches stay small
-
+DEFAULT_LIMITS = Limits()
 _INT64 = range(-(2**63), 2**63)
+_LARGEST_REMEMBERED = 32 * 1024
+
+Value = TypeVar("Value")
+
+# Shippers repeat a pod's metadata on every record. What it decodes to is kept here, with its size in bytes.
+_remembered: LRUCache[Hashable, tuple[Any, int]] = LRUCache(6 * MIB, getsizeof=itemgetter(1))
+_remembered_lock = threading.Lock()  # large messages are decoded on threads
+
+
+def remembered(size: int, decode: Callable[..., Value], *metadata: Hashable) -> Value:
+    """`decode(*metadata)`, from the cache where it can be. `size` is the bytes of the metadata."""
+    if size > _LARGEST_REMEMBERED:
+        return decode(*metadata)
+    with _remembered_lock:
+        found = _remembered.get((decode, metadata))
+    if not found:
+        found = decode(*metadata), 3 * size + 1024  # the key, the value and their objects
+        with _remembered_lock:
+            _remembered[decode, metadata] = found
+    value: Value = found[0]
+    return value
 
 
 def too_deep() -> Refused:
@@ -22,25 +46,24 @@ def too_deep() -> Refused:
 
 def clean(value: Any, depth: int = 0) -> Any:
     """Only what OTLP can carry: text keys, valid text, and 64-bit integers."""
-    if depth > NESTING:
-        raise too_deep()
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, dict | list) and value and depth >= NESTING:
+        raise too_deep()
     if isinstance(value, dict):
-        return {text_of(key): clean(item, depth + 1) for key, item in value.items()}
+        return {
+            key if type(key) is str and key.isascii() else text_of(key): clean(item, depth + 1)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [clean(item, depth + 1) for item in value]
-    return (
-        value if isinstance(value, bytes | float | None) or (isinstance(value, int) and value in _INT64) else str(value)
-    )
+    if isinstance(value, bytes | float | None) or (isinstance(value, int) and value in _INT64):
+        return value
+    return str(value)
 
 
 def text_of(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(clean(value))
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(value, default=text_of, ensure_ascii=False)
 
 
 def source_and_origin(base: Source, fields: Mapping[str, Any]) -> tuple[Source, Origin | None]:
@@ -68,54 +91,81 @@ class LazyStamps:
         return self._read(self._times[index])
 
 
-def _stamp_of(time: int | str) -> int:
-    return parse_instant(time) if isinstance(time, str) else time
+class Lines(NamedTuple):
+    """The columns of a run that is being gathered."""
 
-
-_Lists = tuple[list[str], list[int | str], list[Origin | None]]  # texts, instants as numbers or text, and origins
+    texts: list[str]
+    stamps: list[Any]
+    origins: list[Origin | None]
 
 
 class Runs:
     """Gathers a chunk's lines by source."""
 
-    def __init__(self, line_keys: Sequence[str]) -> None:
+    def __init__(self, line_keys: Sequence[str], limits: Limits = DEFAULT_LIMITS) -> None:
+        self.limits = limits
         self._line_keys = line_keys
-        self._lines: dict[Source, _Lists] = {}
-        self._last: tuple[Source, dict[str, Any], tuple[Source, Origin | None]] | None = None
+        self._lines: dict[Source, Lines] = {}
+        self._source_bytes = 0
+        self._last_fields: tuple[Source, dict[str, Any]] | None = None
+        self._last_described: tuple[Source, Origin | None] = Source(), None
 
-    def lists_of(self, source: Source) -> _Lists:
-        return self._lines.get(source) or self._lines.setdefault(source, ([], [], []))
+    def lines_of(self, source: Source) -> Lines:
+        if source not in self._lines:
+            self.count_copy(len(source.attributes))
+            self._lines[source] = Lines([], [], [])
+        return self._lines[source]
 
-    def _describe(self, base: Source, fields: dict[str, Any]) -> tuple[Source, Origin | None]:
-        if not (self._last and self._last[0] is base and self._last[1] == fields):
-            self._last = base, fields, source_and_origin(base, clean(fields))
-        return self._last[2]
+    def count_copy(self, size: int) -> None:
+        """Each source has a copy of its resource's attributes, so many small records can multiply a large resource."""
+        self._source_bytes += size
+        if self._source_bytes > self.limits.decompressed_bytes:
+            self._source_bytes = 0  # Kafka's reader goes on with its next message
+            raise Refused.past("decompressed_bytes", self.limits.decompressed_bytes)
 
     def add(self, base: Source, body: Any, attributes: Mapping[str, Any], stamp: int, **said: Any) -> None:
         """`body` is the line, or a map that may hold it. `said` is for the origin."""
-        fields = dict(attributes)
-        if isinstance(body, dict):
-            key = next((key for key in self._line_keys if isinstance(body.get(key), str | bytes)), None)
-            if key:
-                fields, body = body | fields, body[key]
-                del fields[key]
-            else:
-                base, body = describe(base, clean(body))
+        body, fields = self._line_and_fields(body, dict(attributes))
         if isinstance(time := fields.get("time"), str) and (instant := parse_instant(time)):
             stamp = instant
             del fields["time"]
         if isinstance(body, dict | list):
             body = clean(body)
-            said["body"], body = pack_attributes({"body": body}), as_json(body)
-        source, origin = self._describe(base, fields)
-        texts, stamps, origins = self.lists_of(source)
-        texts.append("" if body is None else text_of(body))
-        stamps.append(stamp)
-        origins.append(replace(origin or Origin(), **said) if any(said.values()) or "offset" in said else origin)
+            if isinstance(body, dict):
+                base, body = describe(base, body)
+            said["body"] = pack_attributes({"body": body})
+            body = parsed_json.line_of(body) or json.dumps(body, default=text_of, ensure_ascii=False)
+        if self._last_fields != (base, fields):
+            self.count_copy(len(base.attributes) if "kubernetes" in fields else 0)
+            self._last_fields, self._last_described = (base, fields), source_and_origin(base, clean(fields))
+        source, origin = self._last_described
+        lines = self.lines_of(source)
+        lines.texts.append("" if body is None else text_of(body))
+        lines.stamps.append(stamp)
+        lines.origins.append(replace(origin or Origin(), **said) if any(said.values()) or "offset" in said else origin)
 
-    def finish(self) -> list[Run]:
+    def _line_and_fields(self, body: Any, fields: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """A record's line, or the map that stands for it, and what the shipper put beside that."""
+        if isinstance(body, dict):
+            if key := self._line_key_of(body):
+                fields = body | fields
+                return fields.pop(key), fields
+        elif not body and parsed_json.is_record(fields):
+            return parsed_json.apart_from_shippers_keys(fields)
+        return body, fields
+
+    def _line_key_of(self, record: dict[Any, Any]) -> str | None:
+        keys = [key for key in self._line_keys if isinstance(record.get(key), str | bytes)]
+        if parsed_json.is_record(record):
+            return next((key for key in keys if parsed_json.is_original_line(record[key], record)), None)
+        if keys:
+            return keys[0]
+        # Fluent Bit's Merge_Log_Key and Fluentd's hash_value_field put the parsed keys under one of their own.
+        return next((key for key, value in record.items() if parsed_json.is_record(value)), None)
+
+    def finish(self, read_stamp: Callable[[Any], int] = int) -> list[Run]:
         return [
-            Run(source, texts, LazyStamps(stamps, _stamp_of), origins)
-            for source, (texts, stamps, origins) in self._lines.items()
-            if texts
+            Run(source, lines.texts, LazyStamps(lines.stamps, read_stamp), lines.origins)
+            for source, lines in self._lines.items()
+            if lines.texts
         ]

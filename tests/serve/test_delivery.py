@@ -7,6 +7,8 @@ import msgpack
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
+from otelk8s.model.batches import Batch
+from otelk8s.store.dead_letters import DeadLetters
 from tests.support import logs, senders
 from tests.support.backend import Answer, Backend
 from tests.support.process import Serve, otelk8s
@@ -67,6 +69,17 @@ def test_a_partial_success_is_counted_and_not_retried(tmp_path):
             serve.wait_until_idle()
             assert (serve.metric("exported_total"), serve.metric("dropped_total", reason="rejected")) == (2, 1)
         assert (len(backend.requests), "too old" in serve.log) == (1, True)
+
+
+def test_resend_keeps_what_a_partial_success_rejects(tmp_path):
+    DeadLetters(tmp_path, 10**6).add("default", Batch("logs", 1, senders.otlp_request(STAMPED[:1])), "refused")
+    partial = ExportLogsServiceResponse(partial_success={"rejected_log_records": 1, "error_message": "too old"})
+    with Backend(answer=lambda _: Answer(body=partial.SerializeToString())) as backend:
+        rejected = otelk8s("resend", "--state-dir", tmp_path, *backend.flags)
+        assert rejected.returncode == 1
+        assert "1 item stay" in rejected.stderr
+        backend.answer = lambda _: None
+        assert "sent 1 item again" in otelk8s("resend", "--state-dir", tmp_path, *backend.flags).stderr
 
 
 @pytest.mark.parametrize("status", [404, Code.UNIMPLEMENTED], ids=str)

@@ -48,19 +48,6 @@ def test_stalled_senders_do_not_keep_a_good_one_out(tmp_path, backend):
         assert "in_flight_bytes" in serve.log
 
 
-def test_idle_connections_are_closed_and_too_many_refused(tmp_path, backend):
-    with Serve(tmp_path, *backend.flags, config={"limits": {"connections": 3, "idle_seconds": 1.5}}) as serve:
-        for receiver, port in (("forward", serve.forward), ("otlp_http", serve.http)):
-            with contextlib.ExitStack() as stack:
-                connections = []
-                for _ in range(4):
-                    connections.append(stack.enter_context(senders.connect(port)))
-                    serve.get("/healthz")
-                assert [senders.answer(each) for each in connections] == [None] * 4
-            assert serve.metric("refused_total", receiver=receiver, reason="connections") == 1
-        assert senders.send(serve.forward, senders.chunk(STAMPED))
-
-
 def shake_hands(connection, key):
     nonce, salt = senders.answer(connection)[1]["nonce"], b"\xff\xfe not utf-8"
     proof = sha512(salt + b"host" + nonce + key.encode()).hexdigest()

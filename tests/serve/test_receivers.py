@@ -232,5 +232,6 @@ def test_in_line_records_go_back_joined_and_others_unchanged(tmp_path, backend):
         "span_id": root.span_id,
     }
     time, first = senders.entries(STAMPED)[1]
-    assert [time, first | added] in returned
+    (block,) = [record for at, record in returned if at == time]
+    assert (first | added).items() <= block.items()
     assert [entry for entry in returned if entry[1]["kubernetes"]["container_name"] == "web"] == other

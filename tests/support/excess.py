@@ -51,6 +51,14 @@ def _empty_records():
     return wire.field(b"\x0a", wire.field(b"\x12", b"\x12\x00" * 4 * 10**6))
 
 
+def _tiny_values():
+    """One record, whose body is an array of empty maps."""
+    content = b"\x0a\x02\x32\x00" * 10**6
+    for tag in (b"\x2a", b"\x2a", b"\x12", b"\x12", b"\x0a"):
+        content = wire.field(tag, content)
+    return content
+
+
 def _nested_json(depth):
     value = '{"arrayValue":{"values":[' * depth + "]}}" * depth
     return json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": "@"}]}]}]}).replace('"@"', value)
@@ -70,6 +78,8 @@ CASES = {
     "forward, a million records": ("message_records", _forward(lambda: msgpack.packb(["t", b"\x92\x01\x80" * 10**6]))),
     "http, 4 million records": ("message_records", _http(413, _empty_records)),
     "grpc, 4 million records": ("message_records", _grpc(_TOO_LARGE, _empty_records)),
+    "forward, 3 million values": ("record_values", _forward(lambda: _RECORD + b"\xdd\0\x30\0\0" + b"\x80" * 3 * MIB)),
+    "http, a million values": ("record_values", _http(413, _tiny_values)),
     "forward, 200 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 200 + b"\x01")),
     "forward, 100,000 levels": ("nesting", _forward(lambda: _RECORD + b"\x91" * 100_000 + b"\x01")),
     "forward, not msgpack": ("malformed", _forward(lambda: b"GET / HTTP/1.1\r\n\r\n")),

@@ -8,6 +8,7 @@ import uuid
 
 import grpc
 import msgpack
+from google.protobuf import json_format
 from opentelemetry.exporter.otlp.proto.common._internal import _encode_attributes, _encode_value
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
@@ -63,8 +64,8 @@ def chunk(stamped, tag=TAG, metadata=None):
     return msgpack.packb([tag, entries(stamped, metadata), {"chunk": uuid.uuid4().hex}])
 
 
-def connect(port, tls=None, seconds=20):
-    connection = socket.create_connection(("127.0.0.1", port), seconds)
+def connect(port, tls=None, seconds=20, peer="127.0.0.1"):
+    connection = socket.create_connection(("127.0.0.1", port), seconds, (peer, 0))
     return tls.wrap_socket(connection, server_hostname="localhost") if tls else connection
 
 
@@ -97,6 +98,10 @@ def otlp_request(stamped, resource=None, attributes=lambda instant, line: {}, sc
             time_unix_nano=instant, body=_encode_value(line), attributes=_encode_attributes(attributes(instant, line))
         )
     return request.SerializeToString()
+
+
+def as_json(request):
+    return json_format.MessageToJson(ExportLogsServiceRequest.FromString(request)).encode()
 
 
 def post(port, body, headers=None, tls=None, path="/v1/logs"):

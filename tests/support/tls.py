@@ -9,14 +9,18 @@ import trustme
 class Certificates:
     def __init__(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
-        authority = trustme.CA()
-        leaf = authority.issue_cert("127.0.0.1", "localhost")
+        self.authority = trustme.CA()
         self.ca, self.cert, self.key = folder / "ca.pem", folder / "cert.pem", folder / "key.pem"
-        authority.cert_pem.write_to_path(self.ca)
-        leaf.cert_chain_pems[0].write_to_path(self.cert)
-        leaf.private_key_pem.write_to_path(self.key)
+        self.authority.cert_pem.write_to_path(self.ca)
+        self.renew()
         self.receiver = {"cert_file": str(self.cert), "key_file": str(self.key), "client_ca_file": str(self.ca)}
         self.sender = {"cert_file": str(self.cert), "key_file": str(self.key), "ca_file": str(self.ca)}
+
+    def renew(self, authority=None, **options):
+        """Replaces the certificate and its key, one after the other."""
+        leaf = (authority or self.authority).issue_cert("127.0.0.1", "localhost", "backend.invalid", **options)
+        leaf.cert_chain_pems[0].write_to_path(self.cert)
+        leaf.private_key_pem.write_to_path(self.key)
 
     def server_context(self, mutual=True):
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.ca)

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import tracemalloc
+from unittest import mock
 
 import msgpack
 import pytest
@@ -11,16 +13,14 @@ from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.common._internal import _encode_attributes, _encode_value
 
 from otelk8s.enrich.resources import Defaults, Enricher
-from otelk8s.gateway.offsets import SafeOffset
 from otelk8s.model.limits import Limits, Refused
-from otelk8s.model.records import Origin, Record
 from otelk8s.model.sources import Source, named_source, resource_attributes, unpack_attributes
-from otelk8s.receivers import forward_entries, otlp_logs
+from otelk8s.receivers import forward_entries, kafka_messages, otlp_logs
 from otelk8s.receivers.compression import zstd
 from otelk8s.receivers.forward_frames import Framer
 from otelk8s.receivers.forward_modes import read_message
 from otelk8s.receivers.kafka_messages import read_messages
-from otelk8s.receivers.otlp_size import check_records
+from otelk8s.receivers.otlp_json import read_json
 from tests.support import logs, senders
 from tests.support.otlp import REQUESTS
 
@@ -135,24 +135,22 @@ def test_the_fast_forward_path_equals_the_plain_one(records, nested):
         for (at, _), record in zip(STAMPED, records, strict=False)
     ]
     message = read_message([memoryview(msgpack.packb(element)) for element in ("t", entries)], Limits())
-    fast = forward_entries.read_fast(message, KEYS)
+    fast = forward_entries.read_fast(message, KEYS, Limits())
     assert fast is not None or any(record.get("time") == "yesterday" for record in records)
     assert fast is None or lines_of(fast) == lines_of(
-        forward_entries.read_plainly(message, KEYS, keep_entries=False).runs
+        forward_entries.read_plainly(message, KEYS, Limits(), keep_entries=False).runs
     )
 
 
 @given(alike_records())
-def test_the_fast_otlp_path_and_json_equal_the_plain_one(records):
+def test_otlp_in_protobuf_and_in_json_give_the_same_lines(records):
     attributes = {
         each["log"]: {k: v for k, v in reversed(each.items()) if k != "log" and v not in (None, {"x": 2**64 - 1})}
         for each in records
     }
     body = senders.otlp_request(STAMPED[:4], {"host.name": "h"}, lambda _, line: attributes[line])
     as_json = json_format.MessageToJson(REQUESTS["logs"].FromString(body)).encode()
-    plain = lines_of(otlp_logs.read_protobuf(body, "peer", KEYS, fast=False).runs)
-    assert lines_of(otlp_logs.read_protobuf(body, "peer", KEYS).runs) == plain
-    assert lines_of(otlp_logs.read_json(as_json, "peer", KEYS).runs) == plain
+    assert lines_of(otlp_logs.read_protobuf(body, "peer", KEYS).runs) == lines_of(read_json(as_json, "peer", KEYS).runs)
 
 
 def _otlp_records(bodies, attributes, **said):
@@ -179,19 +177,105 @@ _OTLP_ATTRIBUTES = st.sampled_from(
         [{}, {}, {}, {"time_unix_nano": 0}, {"time_unix_nano": 2**63}, {"severity_number": 9}, {"span_id": b"12345678"}]
     ),
 )
-def test_the_fast_otlp_path_equals_the_plain_one_on_mixed_records(bodies, attributes, times, said):
+def test_otlp_records_that_repeat_their_attributes_are_read_like_any_other(bodies, attributes, times, said):
     timed = [{"time": time} | own for time, own in zip(times, attributes, strict=True)] if times else attributes
     body = _otlp_records(bodies, timed, **said)
-    fast, plain = (lines_of(otlp_logs.read_protobuf(body, "peer", KEYS, fast=fast).runs) for fast in (True, False))
-    assert fast == plain
+    as_json = json_format.MessageToJson(REQUESTS["logs"].FromString(body), use_integers_for_enums=True).encode()
+    as_json = as_json.replace(b"MTIzNDU2Nzg=", b"12345678".hex().encode())  # OTLP writes ids in hex
+    assert lines_of(otlp_logs.read_protobuf(body, "peer", KEYS).runs) == lines_of(read_json(as_json, "peer", KEYS).runs)
 
 
-@pytest.mark.parametrize("size", [1, 200, 20_000])
+@pytest.mark.parametrize("size", [1, 200_000])
 def test_otlp_records_are_counted_whatever_their_size(size):
     body = senders.otlp_request([(1, "a" * size)] * 9)
-    check_records(body, 13)  # the resource and the scope are two fields each
+    assert otlp_logs.read_protobuf(body, "peer", KEYS, Limits(message_records=9)).runs
     with pytest.raises(Refused, match="message_records"):
-        check_records(body, 9)
+        otlp_logs.read_protobuf(body, "peer", KEYS, Limits(message_records=8))
+
+
+@pytest.mark.parametrize(
+    ("record", "text", "attributes"),
+    [
+        ({}, "", None),
+        ({"body": {}, "attributes": None, "traceId": None, "timeUnixNano": None}, "", None),
+        (
+            {"body": {"stringValue": "a"}, "attributes": [{"key": "k"}, {"value": {"intValue": 0}}]},
+            "a",
+            {"k": None, "": 0},
+        ),
+        ({"attributes": [{"key": "k", "value": {"arrayValue": {}}}]}, "", {"k": []}),
+        ({"attributes": [{"key": "k", "value": {"stringValue": None, "kvlistValue": {}}}]}, "", {"k": {}}),
+        ({"attributes": [{"key": "k", "value": {"arrayValue": {"values": [{}, None]}}}]}, "", {"k": [None, None]}),
+    ],
+)
+def test_otlp_json_may_leave_its_defaults_out(record, text, attributes):
+    request = {"resourceLogs": [{}, {"resource": {}, "scopeLogs": [{}, {"logRecords": [record]}]}]}
+    (run,) = read_json(json.dumps(request).encode(), "peer", KEYS).runs
+    assert run.texts == [text]
+    assert (run.origins[0] and unpack_attributes(run.origins[0].attributes)) == attributes
+
+
+@pytest.mark.parametrize("encoding", ["protobuf", "json"])
+def test_otlp_records_can_be_kept_as_they_came(encoding):
+    request = REQUESTS["logs"].FromString(senders.otlp_request(STAMPED[:1], {"host.name": "h"}, scope="theirs"))
+    request.resource_logs[0].schema_url = "https://example.com/1"
+    request.resource_logs[0].scope_logs[0].log_records[0].flags = 1
+    if encoding == "json":
+        chunk = read_json(json_format.MessageToJson(request).encode(), "peer", KEYS, keep_otlp=True)
+    else:
+        chunk = otlp_logs.read_protobuf(request.SerializeToString(), "peer", KEYS, keep_otlp=True)
+    (origin,) = chunk.runs[0].origins
+    rebuilt = type(request.resource_logs[0]).FromString(origin.otlp_group)
+    rebuilt.scope_logs[0].log_records.add().ParseFromString(origin.otlp_record)
+    assert rebuilt == request.resource_logs[0]
+
+
+FEW_VALUES = Limits(record_values=1000)
+READERS = {
+    "forward": lambda record: read_forward([[1, record]], FEW_VALUES),
+    "otlp body": lambda record: otlp_logs.read_protobuf(senders.otlp_request([(1, record)]), "p", KEYS, FEW_VALUES),
+    "otlp resource": lambda record: otlp_logs.read_protobuf(senders.otlp_request([], record), "p", KEYS, FEW_VALUES),
+    "otlp json": lambda record: read_json(senders.as_json(senders.otlp_request([(1, record)])), "p", KEYS, FEW_VALUES),
+}
+
+
+def read_forward(entries, limits):
+    message = read_message([memoryview(msgpack.packb(element)) for element in ("t", entries)], limits)
+    return forward_entries.read_chunk(message, KEYS, limits=limits)
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_record_of_too_many_values_is_refused_and_a_long_one_is_not(reader):
+    assert READERS[reader]({"log": "x", "values": [1] * 900, "long": "y" * 50_000})
+    with pytest.raises(Refused, match="record_values"):
+        READERS[reader]({"log": "x", "values": [[1, 1]] * 900})
+
+
+@pytest.mark.parametrize("encode", [msgpack.packb, lambda record: json.dumps(record).encode()])
+def test_a_kafka_record_of_too_many_values_is_kept_as_its_text(encode):
+    value = encode({"log": "x", "values": [1] * 2000})
+    assert read_messages([(0, "key", value)], KEYS, FEW_VALUES).runs[0].texts == [value.decode(errors="replace")]
+
+
+def test_small_records_cannot_multiply_a_large_resource():
+    def own_pod(_, line):
+        return {"kubernetes": {"pod_name": line, "pod_id": line}}
+
+    body = senders.otlp_request([(1, str(number)) for number in range(1000)], {"large": "x" * 100_000}, own_pod)
+    with pytest.raises(Refused, match="decompressed_bytes"):
+        otlp_logs.read_protobuf(body, "peer", KEYS)
+
+
+def test_remembered_metadata_is_bounded_in_bytes():
+    tracemalloc.start()
+    try:
+        for number in range(2000):
+            metadata = {"pod_name": f"pod-{number}", "annotations": {"large": "x" * 7000}}
+            read_forward([[1, {"log": "a line", "kubernetes": metadata}]], Limits())
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 8_000_000
 
 
 @given(alike_records(), st.sampled_from([1741944414.5, "2025-03-14T09:26:54Z", None]), st.booleans())
@@ -203,8 +287,9 @@ def test_the_fast_kafka_path_equals_the_plain_one(records, sent, ascii_only):
         for record in records
     ]
     messages = [(offset, f"key-{offset // 3}", value) for offset, value in enumerate(values)]
-    fast, plain = (lines_of(read_messages(messages, KEYS, fast=fast).runs) for fast in (True, False))
-    assert fast == plain
+    fast = lines_of(read_messages(messages, KEYS).runs)
+    with mock.patch.object(kafka_messages._FluentBitJson, "add", return_value=False):
+        assert lines_of(read_messages(messages, KEYS).runs) == fast
 
 
 @pytest.mark.parametrize(
@@ -257,15 +342,3 @@ def test_kafka_messages_of_every_format():
         (0, "\ufffdraw"),
     ]
     assert unpack_attributes(lines[0][3].attributes) == {"extra": 1}
-
-
-def test_a_kafka_offset_is_inside_no_block():
-    def record(*offsets):
-        return Record(Source(), 0, "", "", "", "", joined=[Origin(offset=offset) for offset in offsets])
-
-    safe = SafeOffset()
-    safe.next = 20
-    safe.made([record(1, 2), record(3, 6), record(5, 9), record(12, 13)])
-    assert safe.before([Origin(offset=8)]) == 3
-    assert safe.before([Origin(offset=10)]) == 10
-    assert safe.before([]) == 20

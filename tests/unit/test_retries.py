@@ -20,11 +20,11 @@ SENT = Outcome("sent")
 
 @pytest.mark.parametrize("kind", ["unreachable", "throttled", "denied", "absent"])
 def test_trouble_that_says_nothing_of_the_data_is_retried(kind):
-    assert action_for(Outcome(kind), joined=True, can_split=True) == "retry"
+    assert action_for(Outcome(kind), joined=True, can_split=True, signal="logs") == "retry"
 
 
 def test_a_refusal_with_a_wait_is_retried():
-    assert action_for(Outcome("refused", wait=3), joined=False, can_split=True) == "retry"
+    assert action_for(Outcome("refused", wait=3), joined=False, can_split=True, signal="logs") == "retry"
 
 
 def test_the_wait_doubles_up_to_a_limit():
@@ -42,8 +42,11 @@ class Backlog:
 
     def __init__(self, batches):
         self.rows = [Queued(number, batch) for number, batch in enumerate(batches)]
-        self.bytes = Counter()
         self._last_id = len(batches)
+
+    @property
+    def bytes(self):
+        return Counter({("out", "logs"): sum(len(row.batch.body) for row in self.rows)})
 
     async def oldest(self, exporter, signal, max_bytes):
         return self.rows[:] if max_bytes else self.rows[:1]

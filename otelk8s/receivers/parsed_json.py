@@ -1,0 +1,58 @@
+"""Audit events and etcd's records that a shipper has already parsed into keys, turned back into their lines.
+
+Fluent Bit's JSON parser and the Collector's json_parser both do so. The rest of otelk8s reads only lines.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+
+# {"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"Metadata","auditID":"6bc0...","stage":"ResponseComplete",...}
+AUDIT_KEYS = frozenset({"auditID", "stage"})
+# {"level":"warn","ts":"2026-06-22T01:56:46.197Z","caller":"txn/util.go:93","msg":"apply request took too long",...}
+# A shipper's parser may take `ts` away, to use as the record's time.
+ETCD_KEYS = frozenset({"level", "caller", "msg"})
+_FIRST_KEYS = ("kind", "apiVersion", "level", "ts", "auditID", "stage", "caller", "msg")  # as the programs print them
+_SHIPPERS_KEYS = ("log.", "k8s.", "logtag", "fluent.tag")
+_LARGEST_WHOLE_DOUBLE = 2**63
+
+
+def has_record_keys(keys: Collection[Any]) -> bool:
+    return all(key in keys for key in AUDIT_KEYS) or all(key in keys for key in ETCD_KEYS)
+
+
+def is_record(value: Any) -> bool:
+    return isinstance(value, dict) and has_record_keys(value)
+
+
+def is_original_line(text: str | bytes, record: dict[Any, Any]) -> bool:
+    """Whether a key such as `log` or `message` holds the line that was parsed, and is not one of the record's own."""
+    line = text.decode(errors="replace") if isinstance(text, bytes) else text
+    keys = AUDIT_KEYS if "auditID" in record else ETCD_KEYS
+    return all(f'"{key}"' in line for key in keys)
+
+
+def apart_from_shippers_keys(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """For a record that was parsed into OTLP attributes: its own keys, and those that the shipper added."""
+    added = {key: value for key, value in attributes.items() if str(key).startswith(_SHIPPERS_KEYS)}
+    return {key: value for key, value in attributes.items() if key not in added}, added
+
+
+def line_of(value: Any) -> str:
+    """The JSON of an audit event or of etcd's record. Empty for anything else."""
+    if not is_record(value):
+        return ""
+    ordered = {key: value[key] for key in _FIRST_KEYS if key in value} | value
+    return msgspec.json.encode(_as_printed(ordered)).decode()
+
+
+def _as_printed(value: Any) -> Any:
+    """The Collector parses every number as a double, so that a status of 200 comes as 200.0."""
+    if isinstance(value, dict):
+        return {key: item if type(item) is str else _as_printed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_printed(item) for item in value]
+    if isinstance(value, float) and value.is_integer() and abs(value) < _LARGEST_WHOLE_DOUBLE:
+        return int(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
