@@ -61,7 +61,8 @@ _NAME = r"""[^\s/,;?"'\\]++"""
 _NAMESPACE = "[a-z0-9-]{1,63}+"
 _KIND = (
     r"(?i:pod|node|service|secret|config ?map|lease|endpoints?|endpointslice|deployment|replica ?set|daemon ?set|"
-    r"stateful ?set|job|cronjob|ingress|volume|claim|pvc?|service ?account|role|object|key)"
+    r"stateful ?set|job|cronjob|ingress|volume|(?:persistentvolume)?claim|pvc?|"
+    r"service ?account|role|object|key|lock|named)"
 )
 # These look like namespace/name, and are a media type, a user agent, a line of Go or part of an error.
 _NOT_A_REFERENCE = r"application/|text/|i/o\b|[^/\s]{1,63}+/(?:v\d[^\s/]{0,40}+ \(|[\w-]{1,63}+\.go\b)"
@@ -80,8 +81,8 @@ NAMES = Topic(
         ),
         # key:/secrets/shop/NAME in a block, and key:\"/registry/secrets/shop/NAME\" in etcd's log
         _place(
-            "key[:=]|range_|/registry",
-            rf"(?:\b(?:key|range_begin|range_end)[:=] ?(?:{QUOTE})?|/registry)/(?:{_NAME}/(?={_NAME}))++",
+            "ey[:= ]|range_|/registry",
+            rf"(?:\b(?:[Kk]ey|range_begin|range_end)[:= ] ?(?:{QUOTE})?|/registry)/(?:{_NAME}/(?={_NAME}))++",
             _NAME,
         ),
         # fieldSelector=spec.nodeName%3DNAME
@@ -92,8 +93,14 @@ NAMES = Topic(
         _place(
             r' \\*+"',
             rf"(?<![\w.-])[a-z]\w{{0,100}}s(?:\.[\w.-]{{1,100}}+)? {QUOTE}",
-            rf"{_NAME}(?={QUOTE}(?: not found| is | already|:))",
+            rf"{_NAME}(?={QUOTE}(?: not found| was | is | already|:))",
         ),
+        # object "shop"/"NAME" not registered, as a kubelet says
+        _place('"/', rf'"/{QUOTE}', rf"{_NAME}(?={QUOTE} not registered)"),
+        # A kubelet's name for a pod: NAME_shop(6bc0f8a2-3c1d-...)
+        _place(r"\([0-9a-f]{4}", r"(?<![\w.-])", rf"[a-z0-9.-]++(?=_{_NAMESPACE}\([0-9a-f]{{4}})"),
+        # A controller's event: Created pod: NAME
+        _place("ted pod: ", "(?:Created|Deleted) pod: ", _NAME),
         # Secret "NAME" is invalid, Deployment.apps "NAME", or: error getting node "NAME"
         _place(
             r""" \\*+["']""",
@@ -111,6 +118,9 @@ NAMES = Topic(
             rf"\b(?:{_KIND}[ =]|Scheduling |ID: ?){_REFERENCE_OPENS}",
             _REFERENCE_NAME,
         ),
+        _place("assigned ", rf"assigned {_NAMESPACE}/", rf"{_NAME}(?: to {_NAME})?"),  # the pod, and then its node
+        # resource Pod/shop/NAME was blocked, as a policy webhook says
+        _place("resource [A-Z]", rf"resource [A-Z]\w{{1,63}}+/(?:{_NAMESPACE})?/", _NAME),
         _place("volume metrics of ", "volume metrics of ", _NAME),
         # The user that a kubelet acts as
         _place("system:node:", "system:node:", _NAME),
@@ -129,6 +139,8 @@ USERS = Topic(
             rf"\b(?<!API )(?:[Uu]sers?|Group|groups|ServiceAccount|serviceaccounts) {QUOTE}",
             rf"(?:(?!{QUOTE}).)++",
         ),
+        # RBAC DENY: user "NAME" groups ["NAME" "NAME"]
+        _place(r"groups \[", r"groups \[", r"[^\]\n]++"),
         # system:serviceaccount:shop:NAME, which a controller also puts in its user agent
         _place("system(?::|%3A)", "", rf"system{_COLON}(?:serviceaccount|node|bootstrap){_COLON}[\w.:%-]*[\w-]"),
         # Impersonation, in an "HTTP" record: &{NAME uid [groups] map[]} is acting as &{NAME  [groups] map[]}

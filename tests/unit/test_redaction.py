@@ -58,10 +58,15 @@ MESSAGES = {
         '"Synced" service="shop/hush-name" pods=["shop/hush-name","shop/hush-name"] node="hush-name"',
         '"Synced" object=<\n\thush-name\n >',
         'User "system:node:hush-name" cannot list',
+        "error retrieving resource lock kube-system/hush-name: timed out",
+        'Error syncing pod 1 ("hush-name_shop(6bc0a1f2)"), skipping: object "shop"/"hush-name" not registered',
+        "Created pod: hush-name; Successfully assigned shop/hush-name to hush-name",
+        'denied the request: resource Pod/shop/hush-name was blocked: persistentvolumeclaim "hush-name" not found',
     ],
     "users": [
         'pods is forbidden: User "hush-user" cannot list resource "pods" in API group ""',
         r'"Failed" err="users \"hush-user\" is forbidden: User \"Dr. hush-user\" cannot impersonate"',
+        'RBAC DENY: user "hush-user" groups ["hush-user" "system:authenticated"] cannot "get" resource "pods"',
         '"Forbidden" user="hush-user" username=hush-user',
         '"HTTP" userAgent="kube-controller-manager/v1.31.2/system:serviceaccount:kube-system:hush-user"',
         '"HTTP" addedInfo="&{hush-user 1 [a] map[]} is acting as &{hush-user  [b] map[]}"',
@@ -202,9 +207,13 @@ COSTLY_PIECES = [
     ",name:(",
     "a@",
     "%3A",
+    "_a",
 ]
 # A last line with what makes the redactor try each of its patterns.
-HINTS = '\nTrace[1] name= is acting as @ .1.1.1 :: key:/registry /api/v1 ame= x " CN= arn:aws system: value: '
+HINTS = (
+    '\nTrace[1] name= is acting as @ .1.1.1 :: key:/registry /api/v1 ame= x " '
+    'CN= arn:aws system: value: "/ (abcd groups [ assigned '
+)
 
 
 @pytest.mark.parametrize("opening", ["", ",name:", " name=", 'User "', "key:/", "/api/v1/"])
