@@ -154,7 +154,7 @@ def serve(**flags: Any) -> None:
     """Take records by Forward, OTLP or Kafka, and export spans and logs."""
     from otelk8s.commands.serve import serve
 
-    serve(_settings(flags))
+    serve(_settings(flags), load_again=lambda: _settings(flags))
 
 
 @app.command(short_help="The whole path on a bundled sample.")

@@ -3,14 +3,18 @@
 import msgspec
 
 from otelk8s.enrich.resources import Enricher
-from otelk8s.evidence.audit import AuditEvent
+from otelk8s.evidence.audit import AuditEvent, harmless_text
 from otelk8s.evidence.audit_forms import read_audit_event
 from otelk8s.klog.lines import Tally
-from otelk8s.model.facts import AUDIT_EVENT
+from otelk8s.model.facts import AUDIT_EVENT, Fact
 from otelk8s.model.output import Output
-from otelk8s.model.records import Record, Run
+from otelk8s.model.records import Origin, Record, Run
+from otelk8s.model.sources import Source
 from otelk8s.pipeline.options import PipelineOptions
 from otelk8s.pipeline.records import RecordStages
+
+# A longer event's bodies stay in its text and do not become attributes, since decoding can multiply their size by 30.
+_LONGEST_DECODED = 256 * 1024
 
 
 class AuditStage:
@@ -22,10 +26,10 @@ class AuditStage:
 
     def of_run(self, run: Run, output: Output) -> list[Record] | None:
         """None unless every line is an event. An event is one whole line, so such a run needs no assembler."""
-        longest = self._options.settings.limits.line_length
         events = []
         for text in run.texts:
-            if len(text) > longest or not (event := read_audit_event(text)):
+            # A cloud's own form of an event also names its cluster, which only the wrappings read.
+            if '"auditID"' not in text or not (event := read_audit_event(text)):
                 return None
             events.append(event)
         return self._records(run, events, output) if events else None
@@ -42,6 +46,7 @@ class AuditStage:
 
     def _records(self, run: Run, events: list[AuditEvent], output: Output) -> list[Record]:
         ends = []
+        skipped = 0
         records = []
         logs_all = self._options.settings.logs.audit_events == "all"
         for text, origin, event in zip(run.texts, run.origins, events, strict=True):
@@ -51,25 +56,33 @@ class AuditStage:
                     ends.append(event.time)
                     fact = self._stages.facts.of_audit_event(event)
                 if fact or (logs_all and not self._options.skip_info):
-                    text = text.rstrip("\r\n")
-                    record = Record(run.source, event.time, "", "", text, text, origin, fact=fact)
-                    records.append(self._described(record, event))
+                    records += self._records_of(event, fact, text.rstrip("\r\n"), run.source, origin)
                 else:
-                    self._tally.skipped += 1
+                    skipped += 1
             except Exception as error:
                 output.contained.append(("evidence", error))
                 records.append(self._stages.plain(Record(run.source, 0, "", "", text, text, origin)))
         self._tally.marked += len(events)
+        self._tally.skipped += skipped
         if not (logs_all or self._options.skip_info):
-            output.dropped_logs["audit_events"] += len(events) - len(records)
+            output.dropped_logs["audit_events"] += skipped
         if self._options.settings.join.enabled:
             output.audited.setdefault(self._enricher.enrich(run.source), []).extend(ends)
         return records
 
-    def _described(self, record: Record, event: AuditEvent) -> Record:
-        record.event_name = AUDIT_EVENT
+    def _records_of(
+        self, event: AuditEvent, fact: Fact | None, text: str, source: Source, origin: Origin | None
+    ) -> list[Record]:
+        """One record. An event with a body past `limits.line_length` is cut into several, as any long line is."""
+        size = self._options.settings.limits.line_length
+        parts = [text[start : start + size] for start in range(0, len(text), size)]
+        records = [Record(source, event.time, "", "", part, part, origin, event_name=AUDIT_EVENT) for part in parts]
+        records[0].fact = fact
+        if len(records) > 1:
+            self._tally.split += len(records) - 1
+            self._tally.past_limits.append("line_length")
         if not self._options.skip_info:
-            fields = msgspec.json.decode(record.text)
-            record.attributes = {key: value for key, value in fields.items() if value is not None}
-            record.attributes["audit-id"] = event.audit_id
-        return record
+            fields = msgspec.json.decode(text if len(text) <= _LONGEST_DECODED else harmless_text(event))
+            attributes = {key: value for key, value in fields.items() if value is not None}
+            records[0].attributes = attributes | {"audit-id": event.audit_id}
+        return records

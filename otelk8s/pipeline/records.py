@@ -8,6 +8,7 @@ from otelk8s.analysis.ends import correct_ends
 from otelk8s.enrich.normalizer import normalize
 from otelk8s.enrich.redaction import HIDDEN, Redactor
 from otelk8s.evidence.facts import FactReader
+from otelk8s.evidence.failures import recognise
 from otelk8s.model.facts import Timeout
 from otelk8s.model.output import Output
 from otelk8s.model.records import Origin, Record
@@ -42,6 +43,8 @@ class RecordStages:
             stage = "analysis"
             if record.block:
                 self._analyse_block(record)
+            elif not record.event_name:
+                recognise(record)
             if self._options.time_shift_ms:
                 _shift(record, self._options.time_shift)
         except Exception as error:

@@ -11,8 +11,19 @@ from tests.support.process import OTELK8S, environment
 
 
 @needs_shared
-@pytest.mark.parametrize("checker", ["conformance", "fidelity", "incidents"])
-def test_the_checker_passes(checker):
-    command = [sys.executable, "-B", SHARED / "tools" / f"{checker}.py", "--command", shlex.join(OTELK8S)]
+@pytest.mark.parametrize(
+    ("checker", "arguments"),
+    [
+        ("conformance", []),
+        ("conformance", [SHARED / "cases" / "forms"]),
+        ("fidelity", []),
+        ("incidents", []),
+        ("verdicts", []),
+        ("outages", []),
+        ("outages", ["--without-etcd"]),
+    ],
+)
+def test_the_checker_passes(checker, arguments):
+    command = [sys.executable, "-B", SHARED / "tools" / f"{checker}.py", "--command", shlex.join(OTELK8S), *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert done.returncode == 0, done.stdout + done.stderr
