@@ -68,3 +68,75 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, source: upgraded/kube-apiserver}
             exp_annotations: {summary: upgraded/kube-apiserver still logs and no longer prints blocks. From 1.31 they need --v=2.}
+  - interval: 1m
+    input_series:
+      - {series: 'otelk8s_failures_total{cluster="new", cause="restart", failure="k8s.process.panic"}', values: _x20 1+0x20}
+      - {series: 'otelk8s_failures_total{cluster="long-ago", cause="restart", failure="k8s.process.panic"}', values: 1+0x40}
+      - {series: 'otelk8s_failures_total{cluster="starting", cause="kms", failure="k8s.kms.plugin_failed"}', values: _x17 1+5x2 11+0x20}
+      - {series: 'otelk8s_failures_total{cluster="prod", cause="etcd", failure="k8s.etcd.disk_slow"}', values: 1+1x40}
+      - {series: 'otelk8s_failures_total{cluster="prod", cause="etcd", failure="k8s.etcd.slow_call"}', values: 1+1x40}
+      - {series: 'otelk8s_certificate_expiry_timestamp_seconds{use="receivers.forward"}', values: 86400+0x40}
+      - {series: 'otelk8s_certificate_expiry_timestamp_seconds{use="exporters.default"}', values: 8640000+0x40}
+      - {series: 'otelk8s_errors_contained_total{stage="join"}', values: _x20 1+0x20}
+      - {series: 'otelk8s_errors_contained_total{stage="encode"}', values: 3+0x40}
+      - {series: 'otelk8s_store_troubles_total{kind="write_failed"}', values: 1+1x40}
+      - {series: 'otelk8s_store_troubles_total{kind="damaged"}', values: 1+0x40}
+      - {series: 'otelk8s_config_reloads_total{outcome="failed"}', values: _x20 1+0x20}
+      - {series: 'otelk8s_config_reloads_total{outcome="done"}', values: 1+1x40}
+      - {series: 'otelk8s_join_outcomes_total{instance="a", outcome="early"}', values: 1+9x40}
+      - {series: 'otelk8s_join_outcomes_total{instance="b", outcome="early"}', values: 9+0x40}
+      - {series: 'otelk8s_join_outcomes_total{instance="a", outcome="late"}', values: 0+9x40}
+      - {series: 'otelk8s_join_outcomes_total{instance="a", outcome="traced"}', values: 0+10x40}
+      - {series: 'otelk8s_join_outcomes_total{instance="b", outcome="late"}', values: 0+1x40}
+      - {series: 'otelk8s_join_outcomes_total{instance="b", outcome="traced"}', values: 0+10x40}
+    alert_rule_test:
+      - alertname: ControlPlaneBroken
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: new, cause: restart, failure: k8s.process.panic}
+            exp_annotations:
+              summary: "The control plane of new logged k8s.process.panic."
+              description: "The status page of otelk8s gives the log's own words, and docs/failures.md says what to check."
+      - alertname: ControlPlaneFailureLasts
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, cause: etcd, failure: k8s.etcd.disk_slow}
+            exp_annotations:
+              summary: "The control plane of prod keeps logging k8s.etcd.disk_slow."
+              description: "The status page of otelk8s gives the log's own words, and docs/failures.md says what to check."
+      - alertname: Otelk8sCertificateExpiresSoon
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, use: receivers.forward}
+            exp_annotations:
+              summary: "The certificate of receivers.forward expires within a week, or has expired."
+      - alertname: Otelk8sInternalErrors
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, stage: join}
+            exp_annotations:
+              summary: "An internal error in the stage join cost some records their parsing."
+      - alertname: Otelk8sStoreTrouble
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: write_failed}
+            exp_annotations:
+              summary: "The queue's store had trouble (write_failed). The status page says whether data was lost."
+      - alertname: Otelk8sReloadFailed
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, outcome: failed}
+            exp_annotations:
+              summary: "The changed config was refused, so the old one is still in use."
+      - alertname: Otelk8sJoinFull
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, outcome: early}
+            exp_annotations:
+              summary: "Requests go out before their other parts can arrive. Raise join.max_bytes, or add a replica."
+      - alertname: Otelk8sPartsArriveLate
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a}
+            exp_annotations:
+              summary: "Many blocks or etcd records arrive after their request has gone out. Raise join.wait_seconds."

@@ -8,9 +8,11 @@ import pytest
 import yaml
 
 from tests.support import ROOT, free_port, logs
+from tests.support.backend import Backend
 from tests.support.nodes import POD, append, assert_delivered, container_log
 from tests.support.peers import FluentBit, needs_fluent_bit, shipped
 from tests.support.process import Serve
+from tests.support.slow_writes import SPANS_OF_A_WRITE, Node, SlowWrite, assert_whole
 
 pytestmark = needs_fluent_bit
 
@@ -20,6 +22,11 @@ NAMES = {"CLUSTER_NAME": "prod", "NODE_NAME": "node-1"}
 def on_this_machine(name, folder, serve, more=None):
     port = {"14318": serve.http} if "opentelemetry" in name else {"24224": serve.forward}
     return shipped(f"fluent/{name}", {"/var/log": folder / "log"} | port | (more or {}))
+
+
+def printed_by(shipper):
+    """The records that the `stdout` output has printed whole."""
+    return [json.loads(line) for line in shipper.log.split("\n")[:-1] if line.startswith('{"date"')]
 
 
 @pytest.mark.parametrize("name", ["fluent-bit.yaml", "fluent-bit.conf", "opentelemetry.yaml", "load-balanced.yaml"])
@@ -58,16 +65,12 @@ def test_in_line_every_line_comes_back_once(tmp_path, backend, name):
     config = yaml.safe_load(shipped("config/in-line.yaml", {"24225": back, "http://127.0.0.1:4317": backend.url}))
     with Serve(tmp_path, "--protocol", backend.protocol, config=config) as serve:
         with FluentBit(tmp_path, on_this_machine(name, tmp_path, serve, {"24225": back}), NAMES, name) as shipper:
-
-            def returned():
-                return [json.loads(line) for line in shipper.log.split("\n")[:-1] if line.startswith('{"date"')]
-
             shipper.wait_until(
-                lambda: sum(record["log"].count("\n") + 1 for record in returned()) >= len(stamped + others)
+                lambda: sum(record["log"].count("\n") + 1 for record in printed_by(shipper)) >= len(stamped + others)
             )
             serve.wait_until_idle()
             time.sleep(2)
-            records = returned()
+            records = printed_by(shipper)
         assert serve.metric("records_received_total") == len(stamped + others)
     assert Counter(line for record in records for line in record["log"].split("\n")) == Counter(
         line for _, line in stamped + others
@@ -80,6 +83,60 @@ def test_in_line_every_line_comes_back_once(tmp_path, backend, name):
         frozenset({"date", "time", "stream", "_p", "log"})
     }
     assert {root.resource["k8s.cluster.name"] for root in backend.output.roots} == {"prod"}
+
+
+HTTP_RECORD = (
+    'I0314 09:26:55.000000       1 httplog.go:132] "HTTP" verb="GET" URI="/api/v1/nodes" latency="1.5ms" '
+    f'audit-ID="{logs.AUDIT_ID}" resp=200'
+)
+POD_RECORD = 'E0314 09:26:56.000000       1 status.go:71] "Could not bind" pod="shop/web"'
+FILTERED_RECORD = 'I0314 09:26:54.000000       1 flags.go:64] FLAG: --profiling="true"'
+
+
+@pytest.fixture(scope="module")
+def came_back(tmp_path_factory):
+    """What Fluent Bit's own output gets in line, when a rule drops the call site flags.go."""
+    folder, back = tmp_path_factory.mktemp("in-line"), free_port()
+    node, write = Node(folder / "log"), SlowWrite("prod", 0)
+    with Backend("grpc") as backend:
+        config = yaml.safe_load(shipped("config/in-line.yaml", {"24225": back, "http://127.0.0.1:4317": backend.url}))
+        config["logs"]["drop"] = [{"site": "flags.go"}]
+        with Serve(folder, config=config) as serve:
+            fluent_bits_config = on_this_machine("in-line.yaml", folder, serve, {"24225": back})
+            with FluentBit(folder, fluent_bits_config, NAMES) as shipper:
+                serve.wait_until(lambda: serve.metric("records_received_total"))
+                node.log([write])
+                append(node.apiserver_log, logs.with_stamps([FILTERED_RECORD, HTTP_RECORD, POD_RECORD]))
+                shipper.wait_until(lambda: len(printed_by(shipper)) >= 5)
+                serve.wait_until_idle()
+                time.sleep(2)  # a record that should not come back has had time to
+                assert_whole(backend.wait(spans=SPANS_OF_A_WRITE).spans, write)
+                return printed_by(shipper)
+
+
+def the_record_with(text, records):
+    (found,) = [record for record in records if text in record["log"]]
+    return found
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("httplog.go", {"message": "HTTP", "latency": "1.5ms", "latency_ms": 1.5, "http.response.status_code": 200}),
+        ("status.go", {"severity": "ERROR", "message": "Could not bind", "pod_namespace": "shop", "pod_name": "web"}),
+        ("Trace[", {"cause": "etcd", "duration_ms": 890, "trace_id": SlowWrite("prod", 0).trace_id}),
+        ("auditID", {"event_name": "k8s.audit", "duration_ms": 900, "trace_id": SlowWrite("prod", 0).trace_id}),
+        ("request stats", {"severity": "WARN", "message": "request stats", "k8s.cluster.name": "prod"}),
+    ],
+)
+def test_in_line_a_record_comes_back_with_its_typed_keys(came_back, text, keys):
+    record = the_record_with(text, came_back)
+    assert {key: record.get(key) for key in keys} == keys
+
+
+def test_in_line_a_filtered_record_and_a_quick_requests_audit_event_do_not_come_back(came_back):
+    assert FILTERED_RECORD not in [record["log"] for record in came_back]
+    assert len(came_back) == 5
 
 
 def test_with_otelk8s_stopped_for_a_minute_other_outputs_go_on(tmp_path, serve, backend):

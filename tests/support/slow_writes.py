@@ -103,14 +103,14 @@ class Node:
     """
 
     def __init__(self, root):
-        self._apiserver_log = container_log(root)
+        self.apiserver_log = container_log(root)
         self._etcd_log = container_log(root, ETCD_POD, "kube-system", "etcd")
         self._audit_log = root / "kubernetes" / "audit" / "audit.log"
         self._audit_log.parent.mkdir(parents=True)
         self._audit_log.write_text(SlowWrite(str(root), -1).audit_event(total_ms=3) + "\n")
 
     def log(self, writes):
-        append(self._apiserver_log, [line for write in writes for line in write.block()])
+        append(self.apiserver_log, [line for write in writes for line in write.block()])
         append(self._etcd_log, [line for write in writes for line in write.etcd_record()])
         with self._audit_log.open("a") as file:
             file.writelines(f"{write.audit_event()}\n" for write in writes)
