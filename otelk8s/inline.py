@@ -58,7 +58,8 @@ class _EntryMaker:
         time, fields = self._unpack(origin.entry)
         key = line_key_of(fields, self._line_keys)
         is_as_it_came = key is None or _text_of(fields[key]) == record.text
-        if is_as_it_came and not (record.site or record.block or record.event_name or record.trace_id):
+        is_understood = record.site or record.block or record.event_name or record.trace_id
+        if is_as_it_came and not is_understood:
             return self.unread(origin, record.time)
         if key is not None:
             fields = self._redacted(fields | {key: ""}) | {key: fields[key] if is_as_it_came else record.text}
@@ -66,10 +67,8 @@ class _EntryMaker:
             fields = self._redacted(fields) | {self._line_keys[0]: record.text}
         else:
             fields = dict(self._redacted(fields))
-        if record.site or record.block or record.event_name or record.trace_id:
-            _add(fields, _own_fields(record))
-            if len(record.text) <= _LONGEST_REPEATED:
-                _add(fields, _parsed_fields(record, fields))
+        if is_understood:
+            _add(fields, _parsed_fields(record, fields) | _own_fields(record))
         return _Entry(origin, pack_entry(self._sendable_time(time, record.time), fields))
 
     def _redacted(self, fields: Fields) -> Fields:
@@ -116,6 +115,8 @@ def _own_fields(record: Record) -> Fields:
 
 def _parsed_fields(record: Record, fields: Fields) -> Fields:
     """The message and the pairs, with their typed values."""
+    if len(record.text) > _LONGEST_REPEATED:
+        return {}
     pairs = record.attributes or {}
     message = record.message
     if message == record.text and pairs:  # a JSON or logfmt line is its own body, and its message is one of its pairs

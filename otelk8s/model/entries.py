@@ -15,7 +15,7 @@ def unpack_entry(entry: bytes) -> tuple[Any, dict[Any, Any]]:
 
 
 def pack_entry(time: Any, fields: dict[Any, Any]) -> bytes:
-    packed: bytes = msgpack.packb([time, fields], unicode_errors="surrogateescape")
+    packed: bytes = msgpack.packb([time, fields], unicode_errors="surrogateescape", buf_size=4096)
     return packed
 
 

@@ -75,27 +75,26 @@ def text_prefix(tag: bytes, length: int) -> bytes:
 
 
 def any_value(value: Any, depth: int = 0) -> bytes:
-    """The content of an `AnyValue`. What OTLP has no type for, such as an integer past 64 bits, becomes text."""
-    if isinstance(value, float):
+    """The content of an `AnyValue`. An integer past 64 bits, or a map that is nested too deep, becomes text."""
+    kind = type(value)
+    if kind is float:
         return _VALUE.double_value + double(value)
-    if isinstance(value, bool):
-        return _VALUE.bool_value + _VARINTS[value]
-    if isinstance(value, int) and -(2**63) <= value < 2**63:
-        return _VALUE.int_value + varint(value % 2**64)
-    if isinstance(value, str):
+    if kind is str:
         return field(_VALUE.string_value, value.encode())
-    if isinstance(value, bytes):
+    if kind is int and -(2**63) <= value < 2**63:
+        return _VALUE.int_value + varint(value % 2**64)
+    if kind is bool:
+        return _VALUE.bool_value + _VARINTS[value]
+    if kind is dict and depth < _DEEPEST_VALUE:
+        return field(_VALUE.kvlist_value, attributes(_MAP.values, value, depth + 1))
+    if kind in (list, tuple) and depth < _DEEPEST_VALUE:
+        items = [field(_ARRAY.values, any_value(item, depth + 1)) for item in value]
+        return field(_VALUE.array_value, b"".join(items))
+    if kind is bytes:
         return field(_VALUE.bytes_value, value)
     if value is None:
         return b""
-    if isinstance(value, list | tuple | dict) and depth >= _DEEPEST_VALUE:
-        return any_value(json.dumps(value, default=str, skipkeys=True))
-    if isinstance(value, list | tuple):
-        items = [field(_ARRAY.values, any_value(item, depth + 1)) for item in value]
-        return field(_VALUE.array_value, b"".join(items))
-    if isinstance(value, dict):
-        return field(_VALUE.kvlist_value, attributes(_MAP.values, value, depth + 1))
-    return any_value(str(value))
+    return any_value(json.dumps(value, default=str, skipkeys=True) if kind in (dict, list, tuple) else str(value))
 
 
 def attributes(tag: bytes, values: Mapping[Any, Any], depth: int = 0) -> bytes:
