@@ -10,8 +10,13 @@ from otelk8s.files.dates import header_day
 from otelk8s.wrappings.envelopes import LABEL_KEYS, LINE_KEYS, TIME_KEYS, is_audit
 from otelk8s.wrappings.vendors import Document, cell_value
 
-_KNOWN = [*LINE_KEYS, *TIME_KEYS, *LABEL_KEYS, "AuditId", "Stage", "RequestReceivedTime"]
-_BY_LOWER_CASE = {name.lower(): name for name in reversed(_KNOWN)}
+_KNOWN = [
+    *(name for name in (*LINE_KEYS, *TIME_KEYS, *LABEL_KEYS) if name != "host"),  # in a table, that is Datadog's Host
+    *("AuditId", "Stage", "RequestReceivedTime", "severity", "sourceLocation.file", "sourceLocation.line"),
+    *(f"resource.labels.{name}" for name in LABEL_KEYS),
+]
+_PUNCTUATION = re.compile(r"[\s._-]")
+_BY_LETTERS = {_PUNCTUATION.sub("", name).lower(): name for name in reversed(_KNOWN)}
 # The objects whose members an export gives dotted columns, as in `resource.labels.pod_name`, and how deep they go.
 _OBJECTS = {"resource": 2, "protoPayload": 2, "kubernetes": 2, "labels": 1, "operation": 1, "sourceLocation": 1}
 # A time as a browser or a spreadsheet shows it: `3/4/2025, 2:00:01.250 PM` or `04.03.25 14:00`.
@@ -29,7 +34,7 @@ class Columns:
         names = [name.strip().strip('"').lstrip("'\ufeff") for name in header]  # Kibana writes '@timestamp
         self._in_utc = {name.removesuffix(" [UTC]") for name in names if name.endswith(" [UTC]")}
         names = [name.removesuffix(" [UTC]") for name in names]
-        self.names = [name if name in _KNOWN else _BY_LOWER_CASE.get(name.lower(), name) for name in names]
+        self.names = [_known_name(name) for name in names]
         self.of_lines = [position for position, name in enumerate(self.names) if name in LINE_KEYS]
         self._is_audit = is_audit(dict.fromkeys(name.partition(".")[0] for name in self.names))
         self._day_first: bool | None = None
@@ -78,6 +83,11 @@ class Columns:
             hour = hour % 12 + (12 if shown["half"].upper() == "PM" else 0)
         minute = datetime(year + 2000 if year < 100 else year, month, day, hour, int(shown["minute"]))
         return minute.isoformat(timespec="minutes") + (shown["seconds"] or ":00").replace(",", ".")
+
+
+def _known_name(name: str) -> str:
+    """A header may have been typed again, as `Pod Name` for `pod_name`."""
+    return name if name in _KNOWN else _BY_LETTERS.get(_PUNCTUATION.sub("", name).lower(), name)
 
 
 def _put(document: Document, column: str, value: Any) -> None:

@@ -16,6 +16,7 @@ from otelk8s.wrappings.envelopes import BATCH_KEYS, events_of, read_json
 
 _JSON_OPENING = re.compile(r'\s*+(?:[\[{][\[{\s]*+$|\[\s*+[\[{]|\{\s*+")')  # `[`, `[{"a": 1},` or `{"events": [`
 _UP_TO_A_CLOSING = re.compile(r"[^\]}]{1,4096}[\]}]?|[\]}]")
+_COMMA_AND_END = re.compile(r"\s*+,\s*+\]")  # left where someone deleted an array's last items
 # The first line of what `gcloud logging read` or `aws logs ... --output yaml` prints, and a key that confirms it.
 _YAML_OPENING = re.compile(r"(?:---|events:|(?:insertId|httpRequest):.*)\s*+$")
 _YAML_KEY = re.compile(r"^(?:insertId|logName|[- ] ingestionTime): ", re.MULTILINE)
@@ -72,6 +73,7 @@ class _JsonDocument:
         """Pauses after each item of a batch. A piece ends at a closing bracket, so later text stays unread."""
         tokens = ijson.sendable_list()
         parser = ijson.basic_parse_coro(tokens)
+        after_an_item = False
         while buffer.position < len(buffer.text) or buffer.more() is not None:
             if not (piece := _UP_TO_A_CLOSING.match(buffer.text, buffer.position)):
                 continue
@@ -80,12 +82,15 @@ class _JsonDocument:
             self.length += len(piece[0])
             if self.length > LONGEST_DOCUMENT:
                 raise PastLimit(_TOO_LONG)
-            parser.send(piece[0].encode())
+            has_stray_comma = after_an_item and _COMMA_AND_END.fullmatch(piece[0])
+            parser.send(b"]" if has_stray_comma else piece[0].encode())
+            after_an_item = False
             for token, value in tokens:
                 self._add(token, value)
                 if not self.path:
                     return
                 if token in ("end_map", "end_array") and self._is_in_a_batch():
+                    after_an_item = True
                     yield
             tokens.clear()
         parser.close()
@@ -129,7 +134,7 @@ def yaml_lines(line: str, buffer: Buffer) -> Batches | None:
 
 
 def _yaml_records(lines: Iterator[str]) -> Batches:
-    for is_separator, group in groupby(lines, lambda line: line.rstrip() == "---"):
+    for is_separator, group in groupby(lines, lambda line: line.rstrip() in ("---", "```")):
         text = ""
         for line in group:
             text += line

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 # Each is given the next line and the unread text. It returns the rest of the file's lines, or None for another form.
 _FORMS = (yaml_lines, aws_text_lines, markdown_lines, csv_lines)
 _PREAMBLE_LINES = 20  # a prompt or a title may stand above a document
-_EXCEL_HINT = re.compile(r'"?sep=.\W*+$')  # `sep=;` above a CSV table
+_SPREADSHEET_LINE = re.compile(r'(?:"?sep=.\W*+|[,;]++\s*+)$')  # `sep=;` or an empty row, above a CSV table
 _MARKUP = re.compile(r"\s*+(?:<\?xml|<!doctype html|<html|\{\\rtf|%PDF-)", re.IGNORECASE)
 # A block's head whose quotes are still escaped, as in a CSV table that has lost its header row.
 _ESCAPED_HEAD = re.compile(r'Trace\[\d{1,18}\]: (?:""\w|&quot;|&#34;)')
@@ -50,8 +50,11 @@ def until_failure(items: Iterator[Item], failures: list[Unreadable]) -> Iterator
 
 
 def _lines_by_form(buffer: Buffer, longest: int) -> Batches:
-    if _MARKUP.match(buffer.next_line()):
+    first_line = buffer.next_line()
+    if _MARKUP.match(first_line):
         raise Unreadable(f"it is HTML, XML, RTF or PDF, which otelk8s does not read; {_ADVICE}")
+    if first_line.count("\r") > 1 and not first_line.endswith("\n"):  # every line ends in CR, as on an old Mac
+        buffer = buffer.with_bare_newlines()
     lines_above = 0
     while lines_above < _PREAMBLE_LINES:
         line = buffer.next_line()
@@ -65,7 +68,7 @@ def _lines_by_form(buffer: Buffer, longest: int) -> Batches:
             break
         buffer.position += len(line)
         lines_above += 1
-        if not _EXCEL_HINT.match(line):
+        if not _SPREADSHEET_LINE.match(line):
             yield [line.rstrip("\r\n")]
     yield from _checked(plain_lines(buffer, longest))
 

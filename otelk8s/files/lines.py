@@ -41,10 +41,14 @@ class Buffer:
             pass
         return self.text[self.position : self.position + length]
 
+    def with_bare_newlines(self) -> "Buffer":
+        """The unread text, with a newline for each CR or CRLF."""
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        return Buffer(map(newlines.decode, chain([self.text[self.position :]], self._texts)))
+
     def whole_lines(self, longest: int) -> Iterator[str]:
         """Read on line by line. Each ends in a bare newline, whatever ended it in the file."""
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        rest = Buffer(map(newlines.decode, chain([self.text[self.position :]], self._texts)))
+        rest = self.with_bare_newlines()
         while line := rest.next_line(longest):
             rest.position += len(line)
             yield line

@@ -50,8 +50,8 @@ def _starts_with_a_row(text: str, columns: Columns, dialect: dict[str, Any]) -> 
     text = text.lstrip("\r\n")
     if len(columns.names) == 1:
         return text.startswith('"') or '\n"' in text
-    cells = next(_csv().reader([_LINE_END.split(text, 1)[0]], **dialect), [""])
-    if not MARK.search(cells[0]):
+    cells = next(_csv().reader([_LINE_END.split(text, 1)[0]], **dialect), [])
+    if not cells or not MARK.search(cells[0]):
         return True
     return 0 in columns.of_lines and (text.startswith('"') or len(cells) == len(columns.names))
 
@@ -60,11 +60,10 @@ def _csv_rows(buffer: Buffer, columns: Columns, dialect: dict[str, Any]) -> Batc
     rows = _csv().reader(buffer.whole_lines(LONGEST_DOCUMENT), **dialect)
     try:
         header = next(rows)
-        is_padded = any(name != name.strip() for name in header)
         for cells in rows:
             if cells == header or not "".join(cells).strip():
                 continue
-            cells = [cell.rstrip(" ") for cell in cells] if is_padded else cells
+            cells = [cell.rstrip(" ") for cell in cells]
             if 0 not in columns.of_lines and (len(cells) == 1 or MARK.match(cells[0])):
                 yield [dialect["delimiter"].join(cells)]  # not a row, but a note or a log below the table
             else:

@@ -48,6 +48,8 @@ EXPORTS = {
     "tabs in UTF-16": (table(DATADOG, delimiter="\t").encode("utf-16"), {"node": "cp-1"}),
     "lone CRs": (table(DATADOG, lineterminator="\n").replace("\n", "\r"), {"node": "cp-1"}),
     "spaces": ("Host, CONTENT\n" + "".join("cp-1, " + table([{0: text}])[3:] for text in RECORDS), {"node": "cp-1"}),
+    "a header typed again": (table(rows_of("MESSAGE ", **{"Pod Name": "api-1"})), {"pod": "api-1"}),
+    "a comma after the last item": (json.dumps(DATADOG, indent=1)[:-2] + ",\n]", {}),
     "two exports in a row": (table(DATADOG[:1]) + ",,\n" + table(DATADOG[1:]), {"node": "cp-1"}),
     "one column": (table(rows_of("_raw"), quoting=csv.QUOTE_ALL), {}),
     "splunk": (table(rows_of("_raw", host="cp-1", sourcetype="kube:container:api")), {"container": "api"}),
@@ -80,6 +82,10 @@ def test_an_export_gives_the_logs_records_with_their_source(form):
     records = sorted(read(export), key=lambda record: record.time)
     assert [record.text for record in records] == RECORDS
     assert {name: getattr(records[1].source, name) for name in fields} == fields
+
+
+def test_a_table_with_no_rows_has_no_records():
+    assert read("Date,Content\n") == []
 
 
 def test_a_bar_in_a_markdown_cell_stays_in_its_line():

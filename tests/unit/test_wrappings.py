@@ -235,6 +235,7 @@ def test_json_logging_format():
         "code.line.number": 7,
         "err": "no",
         "pod": {"name": "web"},
+        "pod_name": "web",
         "n": 2,
     }
 
