@@ -21,7 +21,7 @@ LIMITS_FOR_EACH_INPUT = ["-timeout=5", "-malloc_limit_mb=128", "-rss_limit_mb=76
 _NUMBER = re.compile(rb"\d+")
 _VALUE = re.compile(rb'(?<=[:=]) ?("[^"\n]*"|-?[\d.]+|\{[^{}\n]*\}|\[[^\[\]\n]*\])')
 _LINE_END = re.compile(rb"\n(?!@@)|$")
-_ODD_NUMBERS = b"0 00 0000 0001 1 -1 1969 1970 2263 23 24 29 59 60 99 9999 4294967296".split() + [b"9" * 20, b"9" * 400]
+_ODD_NUMBERS = [*b"0 00 0000 0001 1 -1 1969 1970 2263 23 24 29 59 60 99 9999 4294967296".split(), b"9" * 20, b"9" * 400]
 _ODD_VALUES = [
     *rb'null true "" [] {} -1 1e999 NaN [null] {"a":null} "\ud800" "\n" "-1s" "9999999h" "%zz" "/" "[" "a/b"'.split(),
     b'"0001-01-01T00:00:00Z"',
