@@ -3,14 +3,17 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 
 from otelk8s.gateway.counting import count_received
 from otelk8s.gateway.offsets import SafeOffset
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
+from otelk8s.gateway.reloading import keeps_otlp
 from otelk8s.gateway.slices import slices_of
 from otelk8s.model.limits import MIB
 from otelk8s.model.receivers import KafkaReceiver
+from otelk8s.model.settings import Settings
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.kafka import GroupMember, Partition
 from otelk8s.receivers.kafka_messages import Message, read_messages
@@ -27,13 +30,18 @@ class KafkaLane:
     def __init__(
         self,
         kafka: KafkaReceiver,
-        line_keys: tuple[str, ...],
+        settings: Settings,
         outbox: Outbox,
         new_processor: Callable[[], Processor],
         telemetry: Telemetry,
     ) -> None:
         self.outbox = outbox
-        self._line_keys = line_keys
+        self._read = partial(
+            read_messages,
+            line_keys=settings.receivers.line_keys,
+            limits=settings.limits,
+            keep_otlp=keeps_otlp(settings),
+        )
         self._new_processor = new_processor
         self._telemetry = telemetry
         self._member = GroupMember(kafka, telemetry)
@@ -74,12 +82,11 @@ class KafkaLane:
         if partition not in self._partitions:
             self._partitions[partition] = self._new_processor(), SafeOffset()
         processor, offset = self._partitions[partition]
-        chunk = read_messages(messages, self._line_keys)
+        chunk = await asyncio.to_thread(self._read, messages)
         for part in slices_of([chunk]):
             offset.made(await processor.process(part, self._now))
             await asyncio.sleep(0)
-        last_offset, *_ = messages[-1]
-        offset.next = last_offset + 1
+        offset.next = messages[-1].offset + 1
         count_received(self._telemetry, "kafka", chunk)
 
     async def _expire(self, elapsed: float) -> None:

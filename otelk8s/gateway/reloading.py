@@ -41,12 +41,19 @@ def _reloadable(running: Settings, loaded: Settings) -> Settings:
     kept = {key: getattr(running, key) for key in _NEED_A_RESTART}
     if returned_prefixes(loaded) != returned_prefixes(running):
         kept["exporters"] = running.exporters
+    if keeps_otlp(loaded) and not keeps_otlp(running):
+        kept |= {"include": running.include, "pass_unmatched": running.pass_unmatched}
     return replace(loaded, **kept)
 
 
 def returned_prefixes(settings: Settings) -> tuple[str, ...]:
     """Of the tags under which records go back in line. The Forward receiver is told them once, to notice a loop."""
     return tuple(each.tag_prefix for each in settings.exporters.values() if each.protocol == "forward")
+
+
+def keeps_otlp(settings: Settings) -> bool:
+    """Whether OTLP records must be kept as they came, to be passed on. The receivers are told this once too."""
+    return bool(settings.pass_unmatched and settings.include)
 
 
 def _changed_keys(before: Settings, after: Settings) -> list[str]:

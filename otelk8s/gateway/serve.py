@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from otelk8s import config
+from otelk8s.analysis.requests import Request
 from otelk8s.enrich.resources import Directory, Enricher
 from otelk8s.exporters.delivery import SetAside
 from otelk8s.exporters.targets import Targets, backend_of
@@ -18,12 +19,11 @@ from otelk8s.gateway.held_trial import fatal_items
 from otelk8s.gateway.intake import Intake, queue_limit
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import NewPipeline, Processor, pipeline_maker
-from otelk8s.gateway.reloading import reload, returned_prefixes
+from otelk8s.gateway.reloading import keeps_otlp, reload, returned_prefixes
 from otelk8s.model.limits import Busy
-from otelk8s.model.records import Block, Record
 from otelk8s.model.settings import Settings, address_of
-from otelk8s.model.sources import Source
 from otelk8s.model.telemetry import Counts, Telemetry, log
+from otelk8s.model.timestamps import MILLISECOND
 from otelk8s.receivers.budget import Budget
 from otelk8s.receivers.context import Context
 from otelk8s.receivers.listeners import Listener, listeners_of
@@ -43,15 +43,14 @@ class CannotServe(Exception):
     """The process cannot start, or cannot go on."""
 
 
-def _drawing(telemetry: Telemetry) -> Callable[[Source, Record, Block], None]:
-    from otelk8s.analysis.requests import request_of
+def _drawing(telemetry: Telemetry) -> Callable[[Request], None]:
     from otelk8s.report.terminal import Terminal
 
     terminal = Terminal()
 
-    def draw(source: Source, record: Record, block: Block) -> None:
+    def draw(request: Request) -> None:
         try:
-            terminal.request(request_of(record, block, source))
+            terminal.request(request)
         except Exception as error:
             telemetry.contained("drawing", error)
 
@@ -66,7 +65,8 @@ class Gateway:
         self._targets = targets
         self._load_again = load_again
         self._telemetry = telemetry = Telemetry()
-        self._activity = RecentActivity(telemetry, _drawing(telemetry) if settings.console else None)
+        draw = _drawing(telemetry) if settings.console else None
+        self._activity = RecentActivity(telemetry, draw, slow_after=settings.join.slow_ms * MILLISECOND)
         self._jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._directory = directory = config.state_dir_of(settings) if settings.queue.kind == "disk" else None
         store = Store(directory, telemetry)
@@ -114,7 +114,7 @@ class Gateway:
             return Processor(self._new_pipeline, outbox, self._activity, self._directory, saves_state=False)
 
         outbox = Outbox(Store(None, self._telemetry), self._targets, set_aside, self._telemetry)
-        lane = KafkaLane(receivers.kafka, receivers.line_keys, outbox, new_processor, self._telemetry)
+        lane = KafkaLane(receivers.kafka, self._settings, outbox, new_processor, self._telemetry)
         self._jobs.append(lane.run)
         return lane
 
@@ -132,7 +132,15 @@ class Gateway:
         settings, receivers = self._settings, self._settings.receivers
         returned = returned_prefixes(settings)
         budget = Budget(settings.limits.in_flight_bytes)
-        context = Context(self._intake.submit, self._telemetry, settings.limits, budget, receivers.line_keys, returned)
+        context = Context(
+            self._intake.submit,
+            self._telemetry,
+            settings.limits,
+            budget,
+            receivers.line_keys,
+            returned,
+            keep_otlp=keeps_otlp(settings),
+        )
         listeners = listeners_of(receivers, context)
         if address := address_of(settings.admin.listen):
             listeners["admin"] = self._admin, address

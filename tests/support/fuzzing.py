@@ -23,7 +23,7 @@ from otelk8s.model.telemetry import Telemetry
 from otelk8s.receivers.budget import Budget
 from otelk8s.receivers.context import Context
 from otelk8s.receivers.forward import ForwardServer
-from otelk8s.receivers.kafka_messages import read_messages
+from otelk8s.receivers.kafka_messages import Message, read_messages
 from otelk8s.receivers.otlp_http import OtlpHttpServer
 from tests.support import logs, requests, senders
 from tests.support.commit_path import CommitPath
@@ -41,7 +41,7 @@ _VARIANTS = [
     {"steps": "spans", "shorten_block_logs": True},
     {"exporters": {"default": _EXPORTERS["default"] | {"signals": ["traces"]}}},
     {"limits": {"line_length": 256, "record_lines": 4, "block_depth": 1, "open_blocks": 1, "sources": 2}},
-    {"include": ["kube-system/kube-apiserver"]},
+    {"include": ["kube-system/kube-apiserver"], "pass_unmatched": True},
     {"join": {"max_bytes": 2000, "failed_per_second": 1}, "timezone": "+14:00"},
     {"logs": {"audit_events": "all"}},
 ]
@@ -105,7 +105,9 @@ class Player:
         self._line_keys = settings.receivers.line_keys
         budget = Budget(settings.limits.in_flight_bytes)
         telemetry = _StrictTelemetry(self._findings)
-        context = Context(self._submit, telemetry, settings.limits, budget, self._line_keys, ("normalized.",))
+        context = Context(
+            self._submit, telemetry, settings.limits, budget, self._line_keys, ("normalized.",), keep_otlp=True
+        )
         self._servers = ForwardServer(ForwardReceiver(), context), OtlpHttpServer(HttpReceiver(), context)
         self._forward_port, self._http_port = [await server.start("127.0.0.1", 0) for server in self._servers]
         return self
@@ -153,7 +155,7 @@ class Player:
                 request = senders.otlp_request(stamped, {"k8s.pod.name": f"pod-{source % 2}"})
                 await self._post(request, "application/x-protobuf")
             case b"K":
-                chunk = read_messages([(clock, "key", data)], self._line_keys)
+                chunk = read_messages([Message(clock, "key", data)], self._line_keys, keep_otlp=True)
                 await self._path.intake.submit("kafka", [chunk], 0)
             case b"R":
                 await self._path.restart()

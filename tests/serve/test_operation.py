@@ -1,0 +1,65 @@
+"""Running the process: SIGHUP, the log level, its own metrics, and a console that fails."""
+
+import signal
+import sys
+
+import pytest
+import yaml
+
+from tests.support import logs, senders, wait_for
+from tests.support.backend import Backend
+from tests.support.process import Serve
+
+STAMPED = list(logs.with_stamps(logs.LOG))
+
+
+def reload(serve, config):
+    reloads = serve.metric("config_reloads_total")
+    (serve.log_path.parent / "otelk8s.yaml").write_text(yaml.safe_dump(config))
+    serve.popen.send_signal(signal.SIGHUP)
+    serve.wait_until(lambda: serve.metric("config_reloads_total") > reloads)
+
+
+def test_sighup_takes_up_new_settings_and_keeps_what_is_held_and_queued(tmp_path, backend):
+    with Serve(tmp_path, config={"exporters": {"default": Backend().config}}) as serve:
+        senders.send(serve.forward, senders.chunk(STAMPED[:3]))
+        reload(serve, {"exporters": {"default": backend.config}, "redact": ["names"], "queue": {"max_bytes": 10**6}})
+        senders.send(serve.forward, senders.chunk(STAMPED[3:]))
+        output = backend.wait(logs=3, spans=2)
+        assert serve.metric("problems") == 0
+    assert output.bodies[0] == "allocated clusterIPs"
+    assert "db-password" not in str(output)
+    assert "changes to queue cannot be reloaded" in serve.log
+
+
+def test_a_wrong_config_is_a_problem_until_a_right_one_is_loaded(tmp_path, backend):
+    with Serve(tmp_path, *backend.flags, config={"cluster": "prod"}) as serve:
+        reload(serve, {"clutser": "other"})
+        assert serve.metric("problems", data="kept") == 1
+        senders.send(serve.forward, senders.chunk(STAMPED))
+        assert backend.wait(logs=1).logs[0].resource["k8s.cluster.name"] == "prod"
+        reload(serve, {"log_level": "error"})
+        assert serve.metric("problems") == 0
+        assert "did you mean cluster?" in serve.log
+        senders.send(serve.forward, b"GET / HTTP/1.1\r\n\r\n")
+        assert serve.metric("problems", data="lost") == 1
+        assert "refused input" not in serve.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="process metrics come from /proc")
+def test_the_version_and_the_process_have_metrics(serve):
+    metrics = serve.get("/metrics")
+    assert 'otelk8s_build_info{version="' in metrics
+    assert "\nprocess_resident_memory_bytes " in metrics
+
+
+def test_pushed_metrics_do_not_carry_the_main_backends_credentials(tmp_path, backend):
+    with Backend() as other:
+        exporters = {"default": backend.config, "other": other.config | {"headers": {"x-own": "1"}}}
+        config = {"exporters": exporters, "admin": {"metrics_exporter": "other"}}
+        env = {"OTEL_METRIC_EXPORT_INTERVAL": "100", "OTEL_EXPORTER_OTLP_HEADERS": "x-main-secret=1"}
+        with Serve(tmp_path, config=config, env=env):
+            request, *_ = wait_for(lambda: other.requests)
+    assert request.signal == "metrics"
+    assert "x-own" in request.headers
+    assert "x-main-secret" not in request.headers
