@@ -101,7 +101,7 @@ def _names(files: tuple[str, ...]) -> tuple[str, ...]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="otelk8s", message="%(prog)s %(version)s")
 def app() -> None:
-    """Turns kube-apiserver's klog output into OpenTelemetry traces and structured logs."""
+    """Turns a Kubernetes control plane's logs into OpenTelemetry traces and structured logs."""
 
 
 @app.command(short_help="Log files to OTLP.")
@@ -160,7 +160,7 @@ def serve(**flags: Any) -> None:
 @app.command(short_help="The whole path on a bundled sample.")
 @_together(_backend, _signals, _html)
 def demo(html: Path | None, **flags: Any) -> None:
-    """Report on a bundled log of a real kube-apiserver under injected faults, or send it to --endpoint."""
+    """Report on the bundled logs of a real control plane under injected faults, or send them to --endpoint."""
     from otelk8s.commands.demo import demo
 
     demo(_settings(flags | {"cluster": "otelk8s-demo", "node": "control-plane-1"}), html, send=bool(flags["endpoint"]))

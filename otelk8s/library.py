@@ -1,10 +1,10 @@
-"""The two functions that `import otelk8s` offers."""
+"""The functions that `import otelk8s` offers."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from otelk8s import config
 from otelk8s.enrich.resources import Defaults, Enricher
@@ -83,3 +83,23 @@ def _traced(records: Iterable[Record], pipeline: Pipeline) -> Iterator[Output]:
             yield from pipeline.flush()
             flushed = time.monotonic()
     yield from pipeline.flush()
+
+
+def make_report(*paths: str | PathLike[str], timezone: str = "UTC", year: int | None = None) -> dict[str, Any]:
+    """What `otelk8s report --json` says of these files, directories or archives.
+
+    Raises ValueError for an unknown zone, or for a path that cannot be read.
+    """
+    from otelk8s.analysis.findings import Findings
+    from otelk8s.commands import Failed
+    from otelk8s.commands.report import read_facts
+    from otelk8s.report.facts import Filters, request_json, summary_json
+
+    try:
+        facts, inputs = read_facts(
+            list(map(fspath, paths)), Settings(timezone=timezone, year=year), Findings(), Filters()
+        )
+        inputs.check()
+    except Failed as failure:
+        raise ValueError(str(failure)) from None
+    return summary_json(facts) | {"requests": [request_json(request) for request in facts.requests]}

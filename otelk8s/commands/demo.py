@@ -10,14 +10,15 @@ from otelk8s.model.settings import Settings
 from otelk8s.report.facts import Filters
 from otelk8s.report.terminal import Terminal
 
+_LOGS = ("kube-apiserver.log", "audit.log", "etcd.log")
 _WATERFALLS = 3
 
 
 def demo(settings: Settings, html: Path | None, *, send: bool) -> None:
-    sample = str(resources.files("otelk8s") / "sample" / "kube-apiserver.log")
+    sample = [str(resources.files("otelk8s") / "sample" / name) for name in _LOGS]
     if send:
-        convert([sample], settings, shift_to_now=True)
-    facts, _ = read_facts([sample], settings, Findings(), Filters())
+        convert(sample, settings, shift_to_now=True)
+    facts, _ = read_facts(sample, settings, Findings(), Filters())
     if html:
         write_html(facts, html, "")
     elif not send:

@@ -110,9 +110,9 @@ def test_export_with_mutual_tls_headers_and_gzip_from_variables(protocol, certif
 
 def test_the_demo_ends_on_a_report_with_waterfalls_in_80_columns():
     text = otelk8s("demo").stdout
-    assert text.startswith("etcd stalls: 2 incidents")
+    assert "backup-operator" in text
+    assert "disk" in text
     assert "█" in text
-    assert "(waiting for the webhook)" in text
     assert "\x1b" not in text
     assert max(map(len, text.splitlines())) <= 80
 
@@ -121,6 +121,19 @@ def test_the_demo_sends_its_sample_as_of_now(backend):
     otelk8s("demo", *backend.flags)
     assert {span.resource["k8s.cluster.name"] for span in backend.output.spans} == {"otelk8s-demo"}
     assert time.time() - backend.output.spans[0].start / 1e9 < 600
+
+
+def test_a_signal_with_no_endpoint_is_not_counted_as_sent(backend):
+    environment = {
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{backend.url}/v1/traces",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+    }
+    said = otelk8s("convert", stdin="\n".join(logs.LOG).encode(), env=environment).stderr
+    assert f"1 trace sent to {backend.url} (3 log records not sent)" in said
+
+
+def test_a_redact_word_that_is_nearly_right_gets_a_warning():
+    assert "client" in otelk8s("convert", "--redact", "clients", stdin=logs.AFTER.encode()).stderr
 
 
 def test_report_json_and_its_filters():

@@ -1,0 +1,77 @@
+"""The line that `convert` ends with: what it made, where that went, and why there are no traces if there are none."""
+
+import time
+from collections.abc import Collection
+
+from otelk8s.analysis.findings import Findings
+from otelk8s.model.output import Output
+from otelk8s.model.text import counted, duration
+from otelk8s.model.timestamps import HOUR, rfc3339
+from otelk8s.report.verdict_notes import what_silence_means
+
+
+class Summary:
+    """Counts what passes. `last` is the latest instant that the input has shown."""
+
+    def __init__(self) -> None:
+        self.records = self.traces = self.incomplete = self.dropped_logs = self.contained = self.untraced = 0
+        self.first = self.last = 0
+        self._slowest_duration, self._slowest_trace_id = 0, b""
+        self._findings: Findings | None = Findings()  # kept only while there may be no trace to show
+
+    def add(self, output: Output) -> None:
+        records = [record for records in output.records.values() for record in records]
+        self.records += len(records)
+        self.incomplete += sum(not record.block.complete for record in records if record.block)
+        self.dropped_logs += output.dropped_logs.total()
+        self.contained += len(output.contained)
+        self.untraced += output.join_outcomes["over_rate"]
+        self._cover([record.time for record in records if record.time])
+        for ends in output.audited.values():
+            self._cover(ends)
+        for request in output.requests:
+            self._add_trace(request.trace_id, request.fact.start, request.fact.end)
+        for lone in output.lone_blocks:
+            self._add_trace(lone.block.trace_id, lone.block.root.start, lone.block.root.end)
+        if self.traces or any(record.block for record in records):
+            self._findings = None
+        elif self._findings:
+            self._findings.add(output)
+
+    def _cover(self, instants: list[int]) -> None:
+        if instants:
+            self.first, self.last = min(self.first or instants[0], *instants), max(self.last, *instants)
+
+    def _add_trace(self, trace_id: bytes, start: int, end: int) -> None:
+        self.traces += 1
+        self.last = max(self.last, end)
+        if end - start >= self._slowest_duration:
+            self._slowest_duration, self._slowest_trace_id = end - start, trace_id
+
+    def line(self, unparsed: int, destination: str, sent: Collection[str]) -> str:
+        """`sent` are the signals that reached `destination`, which is empty for standard output."""
+        text = self._counts(unparsed, destination, sent)
+        if self.first:
+            text += f", from {rfc3339(self.first)} to {rfc3339(self.last)}"
+        if self.traces:
+            text += f"; the slowest is {self._slowest_trace_id.hex()} ({duration(self._slowest_duration)})"
+            if destination and self.last < time.time_ns() - HOUR:
+                text += "; backends search only recent time, so open it by id or use --shift-to-now"
+        elif self._findings:
+            activities = list(self._findings.sources.values())
+            text += ". " + " ".join(what_silence_means(self._findings, activities, any_slow=False))
+        return text
+
+    def _counts(self, unparsed: int, destination: str, sent: Collection[str]) -> str:
+        flaws = {"incomplete": self.incomplete, "more left unparsed": unparsed}
+        noted = ", ".join(f"{count} {flaw}" for flaw, count in flaws.items() if count)
+        made = {
+            "logs": counted(self.records - self.dropped_logs, "log record"),
+            "traces": counted(self.traces, "trace") + (f" ({noted})" if noted else ""),
+        }
+        if not destination:
+            return ", ".join(made.values())
+        text = f"{', '.join(made[signal] for signal in made if signal in sent) or 'nothing'} sent to {destination}"
+        if unsent := [made[signal] for signal in made if signal not in sent]:
+            text += f" ({' and '.join(unsent)} not sent)"
+        return text
