@@ -109,6 +109,44 @@ def test_nothing_is_committed_while_the_backend_is_down(tmp_path, kafka, topic):
             wait_for(lambda: committed(kafka, topic)[0] == len(stamped))
 
 
+def test_every_partition_delivers_after_an_outage_in_which_another_member_came_and_went(tmp_path, kafka, topic):
+    """The outage pauses every partition. Those that move away meanwhile must not still be paused when they return."""
+    backend = Backend()
+
+    def send(text):
+        lines = {at: logs.with_stamps([f"{logs.header(logs.START)}{text} on {at}"]) for at in range(PARTITIONS)}
+        produce(kafka, topic, lines)
+
+    def partitions_that_delivered(text):
+        return {body.rpartition(" on ")[2] for body in backend.output.bodies if text in body}
+
+    def assignments():
+        admin = AdminClient({"bootstrap.servers": kafka.address})
+        members = admin.describe_consumer_groups([topic])[topic].result().members
+        return sorted(len(member.assignment.topic_partitions) for member in members)
+
+    send("before")
+    with replica(tmp_path, kafka, topic, backend) as serve:
+        serve.wait_until(lambda: serve.metric("queue_items"))
+        time.sleep(4)  # it waits 2 s for the backend before it pauses
+        options = {"bootstrap.servers": kafka.address, "group.id": topic, "enable.auto.commit": False}
+        with contextlib.closing(Consumer(options | {"partition.assignment.strategy": "cooperative-sticky"})) as other:
+            other.subscribe([topic])
+            wait_for(lambda: not other.poll(0.1) and assignments() == [3, 3], 60)
+            backend.start()
+            serve.wait_until_idle()
+            send("during")
+            wait_for(lambda: len(partitions_that_delivered("during")) == 3, 60)
+        try:
+            wait_for(lambda: assignments() == [PARTITIONS], 60)
+            send("after")
+            wait_for(lambda: len(partitions_that_delivered("after")) == PARTITIONS, 30)
+        finally:
+            backend.stop()
+    for text in ("before", "during"):
+        assert len(partitions_that_delivered(text)) == PARTITIONS
+
+
 @pytest.mark.parametrize("password", [Kafka.PASSWORD, "a-wrong-password"])
 def test_tls_and_sasl(tmp_path, kafka, topic, backend, certificates, password):
     stamped = list(logs.with_stamps(logs.LOG))
