@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 from zlib import crc32
 
 import msgpack
@@ -38,6 +38,8 @@ from otelk8s.receivers.shipped import (
 
 _SAMPLED = 4096  # bytes at each end of a chunk that go into its id
 _LONGEST_TAG = 1024
+# What the container runtime writes beside each line. Decoding a Literal makes no new object.
+_RUNTIME_KEYS: dict[str, Any] = {"stream": Literal["stdout", "stderr"], "_p": Literal["F", "P"]}
 # The fast path makes a decoder for each set of keys, and an object for each value.
 _MOST_KEYS, _MOST_KEY_CHARACTERS, _MOST_VALUES = 32, 1024, 500_000
 
@@ -51,10 +53,11 @@ def read_chunk(
     if returned_prefixes and message.tag.startswith(returned_prefixes):
         return Chunk([], looped=message.count)
     try:
-        if not returned_prefixes and (runs := read_fast(message, line_keys, limits)):
+        keep_entries = bool(returned_prefixes)
+        if runs := read_fast(message, line_keys, limits, keep_entries=keep_entries):
             chunk = Chunk(runs)
         else:
-            chunk = read_plainly(message, line_keys, limits, keep_entries=bool(returned_prefixes))
+            chunk = read_plainly(message, line_keys, limits, keep_entries=keep_entries)
     except (RecursionError, msgpack.StackError):
         raise too_deep() from None
     except (ValueError, TypeError, msgpack.UnpackException) as error:
@@ -135,6 +138,7 @@ def _read_metadata(metadata: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 _decode_first = msgspec.msgpack.Decoder(tuple[msgspec.Raw, dict[str, msgspec.Raw]]).decode
+_decode_packed = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 _OTHER_VALUES = [attrgetter(f"other_{position}") for position in range(_MOST_KEYS)]
 
 
@@ -155,7 +159,10 @@ class _Timed(_Array):
 def _decoder(line_key: str, timed: bool, other_keys: tuple[str, ...]) -> msgspec.msgpack.Decoder[list[Any]]:
     """For entries whose records have exactly these keys. The others' values stay packed, in `other_0` and so on."""
     names = {f"other_{position}": key for position, key in enumerate(other_keys)}
-    fields: list[tuple[str, Any]] = [("line", str), *((name, msgspec.Raw) for name in names)]
+    fields: list[tuple[str, Any]] = [
+        ("line", str),
+    ]
+    fields += [(name, _RUNTIME_KEYS.get(key, msgspec.Raw)) for name, key in names.items()]
     if timed:
         fields.append(("time", str))
     names["line"] = line_key
@@ -173,7 +180,7 @@ def _describe(tag: str, keys: tuple[str, ...], values: tuple[bytes, ...]) -> tup
     return source_and_origin(named_source(tag), clean(dict(zip(keys, unpacked, strict=True))))
 
 
-def read_fast(message: Message, line_keys: tuple[str, ...], limits: Limits) -> list[Run] | None:
+def read_fast(message: Message, line_keys: tuple[str, ...], limits: Limits, *, keep_entries: bool) -> list[Run] | None:
     """None where the records do not all have a line and the same other keys."""
     try:
         keys = _first_keys(message)
@@ -193,19 +200,24 @@ def read_fast(message: Message, line_keys: tuple[str, ...], limits: Limits) -> l
         return None
     read_time = parse_instant if timed else _entry_instant
     tag, runs, start = message.tag[:_LONGEST_TAG], Runs(line_keys, limits), 0
+    packed = _decode_packed(array) if keep_entries else []
     columns = [list(map(getter, records)) for getter in _OTHER_VALUES[: len(other_keys)]]
     for row, count in _alike(columns, len(records)):
-        values = tuple(map(bytes, row))
+        values = tuple(map(msgspec.msgpack.encode, row))
         size = sum(map(len, values))
         if size > limits.record_values:
             return None  # the plain path counts them
         source, origin = remembered(size + len(tag), _describe, tag, other_keys, values)
+        origins = [origin] * count
+        if keep_entries:
+            attributes = origin.attributes if origin else b""
+            origins = [Origin(attributes, tag=tag, entry=bytes(entry)) for entry in packed[start : start + count]]
         if count == len(texts):
-            return [Run(source, texts, LazyStamps(times, read_time), [origin] * count)]
+            return [Run(source, texts, LazyStamps(times, read_time), origins)]
         lines = runs.lines_of(source)
         lines.texts.extend(texts[start : start + count])
         lines.stamps.extend(times[start : start + count])
-        lines.origins.extend([origin] * count)
+        lines.origins.extend(origins)
         start += count
     return runs.finish(read_time)
 
@@ -214,7 +226,7 @@ def _is_too_wide(keys: Sequence[str], records: int) -> bool:
     return len(keys) > _MOST_KEYS or sum(map(len, keys)) > _MOST_KEY_CHARACTERS or len(keys) * records > _MOST_VALUES
 
 
-def _alike(columns: list[list[msgspec.Raw]], rows: int) -> list[tuple[Sequence[msgspec.Raw], int]]:
+def _alike(columns: list[list[Any]], rows: int) -> list[tuple[Sequence[Any], int]]:
     """Each stretch of equal rows, and its length."""
     if all(column.count(column[0]) == rows for column in columns):
         return [([column[0] for column in columns], rows)]

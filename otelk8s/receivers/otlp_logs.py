@@ -72,15 +72,16 @@ def _describe(base: Source, *attributes: bytes) -> tuple[Source, Origin | None] 
 
 
 def _decode_record(encoded: bytes, limits: Limits) -> Any:
-    check_values(encoded, LogRecord.DESCRIPTOR, limits)
+    if len(encoded) > limits.record_values:
+        check_values(encoded, LogRecord.DESCRIPTOR, limits)
     return schema.LogRecord.FromString(encoded)
 
 
 def _add_records(runs: Runs, base: Source, records: Iterable[bytes]) -> None:
     """Most records are a text, with the same attributes as the record before. Those are not decoded again."""
-    previous, described = None, None
+    limits, previous, described = runs.limits, None, None
     for encoded in records:
-        record = _decode_record(encoded, runs.limits)
+        record = _decode_record(encoded, limits)
         text, attributes = record.body.string_value, record.attributes[:]
         stamp = record.time_unix_nano or record.observed_time_unix_nano
         says_more = record.severity_number or record.severity_text or record.trace_id or record.span_id

@@ -9,15 +9,18 @@ from otelk8s.receivers.shipped import too_deep
 # Wire types: https://protobuf.dev/programming-guides/encoding/#structure
 _VARINT = 0
 _FIXED_SIZES = {1: 8, 5: 4}
+_PART_TAGS = b"\x0a\x12\x8a\x92"  # every resource, scope and record starts with one: field 1 or 2, padded or not
+_HARMLESS_PARTS = 500_000
 _FIELDS_A_VALUE = 2  # the value's own message, and the field that holds its content
 _SMALLEST_FIELD = 2
 _JSON_MARKS_A_RECORD = 12
 
 
 def check_request(body: bytes, limits: Limits) -> None:
-    """A request of up to 1 MiB is too small to do harm, and its records are counted as they are read."""
+    """Walking a request costs as much as decoding it, so it is done only where it may have a great many parts."""
     most = 2 * limits.message_records  # leaves room for the fields of the resources and scopes
-    if len(body) > MIB and _count_fields(memoryview(body), schema.Request.DESCRIPTOR, most) > most:
+    parts_at_most = len(body) - len(body.translate(None, _PART_TAGS))
+    if parts_at_most > _HARMLESS_PARTS and _count_fields(memoryview(body), schema.Request.DESCRIPTOR, most) > most:
         raise Refused.past("message_records", limits.message_records)
 
 

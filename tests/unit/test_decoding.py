@@ -128,17 +128,21 @@ def alike_records(draw):
     return [{"log": line} | {key: draw(_TIMES if key == "time" else _VALUES) for key in keys} for line in logs.LOG[:4]]
 
 
-@given(alike_records(), st.booleans())
-def test_the_fast_forward_path_equals_the_plain_one(records, nested):
+@given(alike_records(), st.booleans(), st.booleans())
+def test_the_fast_forward_path_equals_the_plain_one(records, nested, in_line):
     entries = [
         [[senders.event_time(at), {}] if nested else 7, record]
         for (at, _), record in zip(STAMPED, records, strict=False)
     ]
     message = read_message([memoryview(msgpack.packb(element)) for element in ("t", entries)], Limits())
-    fast = forward_entries.read_fast(message, KEYS, Limits())
-    assert fast is not None or any(record.get("time") == "yesterday" for record in records)
+    fast = forward_entries.read_fast(message, KEYS, Limits(), keep_entries=in_line)
+    usual = all(
+        record.get("time") != "yesterday" and record.get("stream", "stderr") == "stderr" and "_p" not in record
+        for record in records
+    )
+    assert fast or not usual
     assert fast is None or lines_of(fast) == lines_of(
-        forward_entries.read_plainly(message, KEYS, Limits(), keep_entries=False).runs
+        forward_entries.read_plainly(message, KEYS, Limits(), keep_entries=in_line).runs
     )
 
 
