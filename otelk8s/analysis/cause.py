@@ -102,6 +102,8 @@ def _cause_of_step(step: Step, trace: Trace, dialect: Dialect) -> str:
         return ""
     if step.name == "watchCache locked acquired" and _may_ask_etcd_first(trace):
         return ""
+    if step.name == "watchCache fresh enough" and trace.name == "cacher.getKeys":
+        return ""  # a count in the background, which waits for word from etcd and holds up no request
     if step.name == "watchCache fresh enough" and _may_ask_etcd_first(trace):
         return _cause_of_catching_up(trace, step)
     return meaning.cause

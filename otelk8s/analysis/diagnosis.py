@@ -83,7 +83,15 @@ class _Cluster:
             for request in incident.requests:
                 request.incident = incident.id
         _explain_queues(incidents)
-        return incidents, [each for each in minor if not is_clean_shutdown(each, activities)]
+        return incidents, [
+            each for each in minor if not is_clean_shutdown(each, activities) and not self._is_start(each)
+        ]
+
+    def _is_start(self, chain: Incident) -> bool:
+        """Whether it is only programs that wait for each other as the control plane comes up."""
+        starting = (self.sources[each.source.key].is_starting(each.end) for each in chain.sightings)
+        is_a_wait = any(failure.usual_at_start for failure in chain.failures) and chain.cause in ("etcd", "unknown")
+        return is_a_wait and not chain.requests and all(starting)
 
     def _is_passing(self, incident: Incident) -> bool:
         if incident.requests:
@@ -139,6 +147,8 @@ def _name(incident: Incident) -> None:
     own = [each for each in incident.failures if each.cause == incident.cause]
     if has_slow_requests:
         own = [each for each in own if each.weight in ("outage", "fault") and each.cause != "queue"]
+    if own and all(each.weight == "hint" for each in own):
+        own.sort(key=lambda failure: -sum(each.count for each in incident.sightings if each.failure is failure))
     if own:
         incident.title = own[0].title or wording.one
         incident.next_check = own[0].next_check or wording.next_check
@@ -146,6 +156,11 @@ def _name(incident: Incident) -> None:
     elif incident.cause == "unknown" and not has_slow_requests:
         incident.title = "failed requests that the logs do not explain"
         incident.next_check = "Read the errors that they were answered with, and the apiserver's log for that time."
+    elif incident.cause == "unknown" and all(request.user for request in incident.requests):
+        incident.next_check = (
+            "The audit log does not time an upload or a write to etcd, and 1.34.0 to 1.34.6 and 1.35.0 to 1.35.3 time "
+            "nothing. Add etcd's log, and the apiserver's at --v=2, or at --v=3 for queueing and authentication."
+        )
 
 
 def is_webhook_name(detail: str) -> bool:

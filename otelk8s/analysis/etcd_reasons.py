@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from otelk8s.analysis.incidents import Incident
+from otelk8s.analysis.incidents import NOTABLE_DELAY, Incident
 from otelk8s.analysis.processes import Activity
 from otelk8s.evidence.lifecycle import program_of, runs_apiserver
 from otelk8s.evidence.table import etcd
 from otelk8s.model.timestamps import MILLISECOND, SECOND
 
-_LOGGED_FROM = 300 * MILLISECOND  # etcd logs every call that takes longer
+_SLOW_WRITE = 200 * MILLISECOND  # twice what etcd expects; a moment of CPU starvation gives less
 _FEWEST_SLOW_WRITES = 3
 _FEWEST_UNSEEN_REQUESTS = 3
+_WRITE_DELAYS = (etcd.SLOW_WRITE, etcd.HEARTBEAT_LATE)
 _USUAL_MEMBERS = 3
 _SHUTDOWN_LASTS = 30 * SECOND
 _STOPPED_TOGETHER = 10 * SECOND
@@ -30,15 +31,16 @@ def explain_etcd(incident: Incident, activities: Sequence[Activity]) -> None:
         incident.next_check = f"The slow disk cost etcd its leader. {etcd.DISK_SLOW.next_check}"
     elif incident.reason or incident.is_outage:
         return
-    elif sum(each.count for each in incident.sightings if each.failure is etcd.SLOW_WRITE) >= _FEWEST_SLOW_WRITES:
+    elif _etcd_missed_the_delay(incident):
+        if _would_have_logged_it(incident, members):
+            incident.reason, incident.title = "network", "etcd stall in the network to it"
+            incident.next_check = (
+                "etcd's log covers this time and shows no such delay, so check the network between the apiserver and "
+                "etcd, and any proxy on it. An apiserver that is starved of CPU looks the same."
+            )
+    elif _writes_were_slow(incident):
         incident.reason, incident.title = "disk", "etcd stall in its writes, most likely from a slow disk"
         incident.next_check = f"{etcd.DISK_SLOW.next_check} If the disk is quick, check etcd's CPU."
-    elif _etcd_saw_nothing(incident, members):
-        incident.reason, incident.title = "network", "etcd stall on the way to it"
-        incident.next_check = (
-            "etcd's log covers this time and shows no slow call, so check the network between the apiserver and "
-            "etcd, and any proxy on it. An apiserver that is starved of CPU looks the same."
-        )
 
 
 def is_clean_shutdown(incident: Incident, activities: Sequence[Activity]) -> bool:
@@ -68,17 +70,26 @@ def _shutdown_before(incident: Incident, members: Sequence[Activity]) -> int:
 
 def _disk_was_slow_first(incident: Incident) -> bool:
     """A leader that was frozen logs a slow sync once it wakes, so only one that ended before the election counts."""
-    lost = min(each.start for each in incident.sightings if each.failure is etcd.LEADER_CHANGED)
+    lost = min(each.start for each in incident.sightings if each.failure.reason == "election")
     return any(each.failure is etcd.DISK_SLOW and each.start + each.longest < lost for each in incident.sightings)
 
 
-def _etcd_saw_nothing(incident: Incident, members: Sequence[Activity]) -> bool:
-    """Silence counts only in a log that covers the time, of a member that the apiserver may be using."""
+def _writes_were_slow(incident: Incident) -> bool:
+    """etcd logs a slow sync only from 1 s. A less slow disk shows in writes and heartbeats, which wait for it."""
+    delays = (each for each in incident.sightings if each.failure in _WRITE_DELAYS and each.longest >= _SLOW_WRITE)
+    return sum(each.count for each in delays) >= _FEWEST_SLOW_WRITES
+
+
+def _etcd_missed_the_delay(incident: Incident) -> bool:
+    """Whether several requests waited for etcd, and etcd logged a delay for next to none."""
     # A list is also slow where the apiserver takes long to decode it.
     waited = [each for each in incident.requests if each.slow and each.verb != "LIST" and "List" not in each.name]
-    logged = sum(each.count for each in incident.sightings if each.longest >= _LOGGED_FROM)
-    if len(waited) < _FEWEST_UNSEEN_REQUESTS or 4 * logged > len(waited):
-        return False
+    logged = sum(each.count for each in incident.sightings if each.longest >= NOTABLE_DELAY)
+    return len(waited) >= _FEWEST_UNSEEN_REQUESTS and 4 * logged <= len(waited)
+
+
+def _would_have_logged_it(incident: Incident, members: Sequence[Activity]) -> bool:
+    """Silence counts only in a log that covers the time, of a member that the apiserver may be using."""
     covering = [each for each in members if each.covers(incident.start, incident.end)]
     return len(covering) >= _USUAL_MEMBERS or any(
         each.serves_clients or (each.starts and not each.has_peers) for each in covering

@@ -14,6 +14,7 @@ from otelk8s.evidence.failure import Failure
 from otelk8s.evidence.failures import duration_in, failure_in_error, failure_of, is_harmless, names_in, statement_of
 from otelk8s.evidence.http import HTTP_MESSAGE
 from otelk8s.evidence.lifecycle import message_of, program_of
+from otelk8s.evidence.table.etcd import ELECTION_HELD
 from otelk8s.model.facts import AUDIT_EVENT
 from otelk8s.model.limits import MIB
 from otelk8s.model.operations import operation_of
@@ -21,6 +22,7 @@ from otelk8s.model.output import Output
 from otelk8s.model.records import Record
 from otelk8s.model.requests import JoinedBlock
 from otelk8s.model.sources import Source
+from otelk8s.model.text import duration
 from otelk8s.model.timestamps import LAST_INSTANT, MILLISECOND
 
 SLOW_AFTER = 500 * MILLISECOND
@@ -53,10 +55,7 @@ class Findings:
         self.sources: dict[str, Activity] = {}
         self._detail_bytes = 0
 
-    def add(self, output: Output | Source, records: Sequence[Record] = ()) -> None:
-        if isinstance(output, Source):  # until convert's summary passes its whole output
-            self.add_records(output, records)
-            return
+    def add(self, output: Output) -> None:
         for source, records in output.records.items():
             self.add_records(source, records)
         for source, ends in output.audited.items():
@@ -150,19 +149,22 @@ class Findings:
         if not self.since <= record.time <= self.until or (activity.is_stopping(record.time) and not is_an_exit):
             return
         source, statement = activity.source, statement_of(record)
+        starting = activity.is_starting(record.time)
         subject, harmless = "", False
+        if failure is ELECTION_HELD and starting:
+            return
         if failure:
             took = min(duration_in(record), record.time)
             names = names_in(record, failure)
-            sighting = Sighting(failure, source, record.time - took, record.time, statement, names, longest=took)
+            quote = f"{statement} ({duration(took)})" if took else statement
+            sighting = Sighting(failure, source, record.time - took, record.time, quote, names, longest=took)
             self.sightings.add(sighting)
             if is_an_exit:
                 activity.last_error = None
             subject = sighting.subject if failure.weight != "symptom" else ""
         else:
-            harmless = record.severity != "F" and is_harmless(statement)
+            harmless = record.severity != "F" and is_harmless(statement, starting=starting)
             if record.severity != "W" and not harmless:
                 activity.last_error = LoggedError(record.time, statement)
         if record.severity in ("W", "E", "F"):
-            starting = activity.is_starting(record.time)
             self.warnings.add(source, record, statement, subject=subject, harmless=harmless, starting=starting)

@@ -20,13 +20,15 @@ from otelk8s.analysis.sightings import Sighting
 from otelk8s.evidence.failure import Failure
 from otelk8s.evidence.lifecycle import program_of
 from otelk8s.evidence.table import FAILURES
-from otelk8s.model.timestamps import MINUTE, SECOND
+from otelk8s.model.timestamps import MILLISECOND, MINUTE, SECOND
 
 GAP = 5 * SECOND
+NOTABLE_DELAY = 300 * MILLISECOND  # etcd logs every call that takes longer
 # A fault that only logs shows less often than one that slows every request, and a crash loop less often still.
 _RECORD_GAP = MINUTE + GAP
 _OUTAGE_GAP = 6 * MINUTE
 _FEWEST_QUICK_FAILURES = 3
+_FEWEST_DELAYS = 3
 _TABLE_ORDER = {failure.event: position for position, failure in enumerate(FAILURES)}
 
 Part = Request | Sighting
@@ -171,9 +173,12 @@ def _is_long_enough(chain: Incident) -> bool:
     counts: Counter[Failure] = Counter()
     for sighting in chain.sightings:
         counts[sighting.failure] += sighting.count
-    return any(count >= failure.fewest for failure, count in counts.items()) or any(
-        sighting.longest >= SECOND for sighting in chain.sightings
-    )
+    if any(count >= failure.fewest for failure, count in counts.items()):
+        return True
+    # Fewer of etcd's warnings will do where they state long delays, and are not all of one moment.
+    delays = [sighting for sighting in chain.sightings if sighting.longest >= NOTABLE_DELAY]
+    moments = {sighting.end // SECOND for sighting in delays}
+    return len(moments) >= _FEWEST_DELAYS or any(sighting.longest >= SECOND for sighting in delays)
 
 
 def _fold_responses(incidents: list[Incident]) -> list[Incident]:

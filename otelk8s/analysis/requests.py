@@ -198,7 +198,7 @@ def request_of(joined: JoinedRequest, slow_after: int) -> Request:
 def _is_own_call(root: Trace) -> bool:
     """From 1.25 a call to storage prints its request's audit id, which is empty where no request made it."""
     if not operations.is_etcd_call(root.name):
-        return False
+        return root.name == "cacher.getKeys"
     if "audit-id" in root.fields:
         return not root.fields["audit-id"]
     return root.fields.get("limit") == _CACHE_PAGE or root.fields.get("key", "").startswith("/masterleases")

@@ -120,6 +120,20 @@ STEPS = {
 PATCH_STEPS = ("About to apply patch", "About to check admission control")
 
 
-def label_of(step_name: str) -> str:
-    meaning = STEPS.get(step_name)
-    return meaning.label if meaning else ""
+# The audit log's latency annotations, by their name after `apiserver.latency.k8s.io/`.
+_ANNOTATIONS = {
+    "apf-queue-wait": "waiting for a seat in the priority level",
+    "authentication": "checking who sent the request",
+    "authorization": "checking what the user may do",
+    "etcd": "reading from etcd",
+    "mutating-webhook": "calling the mutating webhooks",
+    "validating-webhook": "calling the validating webhooks, which only a Trace block names",
+    "response-write": "the client reading the response",
+    "serialize-response-object": "encoding the response",
+}
+
+
+def label_of(name: str) -> str:
+    """What the time of a step or a latency annotation is, or "" where that is not known."""
+    meaning = STEPS.get(name)
+    return meaning.label if meaning else _ANNOTATIONS.get(name, "")

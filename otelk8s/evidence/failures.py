@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from otelk8s.evidence import WANTED_INFO
 from otelk8s.evidence.failure import Failure
 from otelk8s.evidence.lifecycle import lifecycle_event, may_be_control_plane, message_of
-from otelk8s.evidence.table import FAILURES, HARMLESS, processes
+from otelk8s.evidence.table import FAILURES, HARMLESS, HARMLESS_AT_START, processes
 from otelk8s.model.records import Record
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import parse_go_duration
@@ -39,7 +39,7 @@ _FATAL = _Rows(failure for failure in FAILURES if failure.cause == "restart")
 _LONGEST_READ = 2000
 _ERROR_KEYS = ("err", "error", "panic", "output")
 _NAMING_KEYS = ("path", "URI", "lock", "alarm", "request")
-_DURATION_KEYS = ("took", "time spent")
+_DURATION_KEYS = ("took", "time spent", "exceeded-duration")
 # Go's runtime and cobra write their last words with no header, so these end up in the record before them.
 _LAST_WORDS = re.compile(r"\n(?P<line>(?:panic|fatal error|Error|error): [^\n]{1,2000})")
 
@@ -70,8 +70,8 @@ def names_in(record: Record, failure: Failure) -> dict[str, str]:
     return failure.named_in(_words_of(record))
 
 
-def is_harmless(statement: str) -> bool:
-    return any(map(statement.__contains__, HARMLESS))
+def is_harmless(statement: str, *, starting: bool) -> bool:
+    return any(map(statement.__contains__, HARMLESS + HARMLESS_AT_START if starting else HARMLESS))
 
 
 def statement_of(record: Record) -> str:
@@ -117,12 +117,18 @@ def _words_of(record: Record) -> str:
     return "".join(["\n", statement_of(record), *pairs])
 
 
+def _is_wanted_info(record: Record) -> bool:
+    """A failed health check lists its checks on further lines, and a message of raft's begins with a member's id."""
+    is_raft = record.attributes is not None and record.attributes.get("logger") == "raft"
+    return is_raft or message_of(record).startswith(WANTED_INFO) or "\n[-]" in record.message
+
+
 def _failure_in(record: Record) -> Failure | None:
     if record.severity == "F":
         rows = _FATAL
     elif not record.severity or _last_words(record):
         rows = _AS_PLAIN_TEXT
-    elif record.severity in ("W", "E") or message_of(record).startswith(WANTED_INFO):
+    elif record.severity in ("W", "E") or _is_wanted_info(record):
         rows = _WITH_SEVERITY
     else:
         return None

@@ -16,14 +16,19 @@ _EVENTS = {
     "Starting k3s ": STARTED,
     "Starting rke2 ": STARTED,
     "starting an etcd server": STARTED,
+    "etcdmain: etcd Version: ": STARTED,  # up to 3.4
     "Serving securely on ": SERVING,
+    "ready to serve client requests": SERVING,  # etcd
     "Shutting down kubernetes service endpoint reconciler": STOPPING,
+    "Shutting down APIServiceRegistrationController": STOPPING,
+    "Shutting down DynamicServingCertificateController": STOPPING,
     "[graceful-termination] shutdown event": STOPPING,
     "Stopped listening on ": STOPPING,
     "Requested to terminate": STOPPING,
     "Received signal to terminate": STOPPING,  # OpenShift
     "Shutdown request received": STOPPING,  # k3s
     "received signal; shutting down": STOPPING,  # etcd
+    "pkg/osutil: received ": STOPPING,  # up to 3.4
 }
 _EVENT_OPENINGS = tuple(_EVENTS)
 ETCD_HAS_PEERS = "starting remote peer"

@@ -47,8 +47,8 @@ CAUSES = {
         "#b08900",
     ),
     "auth": Cause(
-        "slow authentication or authorization",
-        "slow authentication or authorization",
+        "slow or failing authentication or authorization",
+        "slow or failing authentication or authorization",
         "Check the token webhook, the OIDC issuer and the authorization webhook that the apiserver calls.",
         "#7048e8",
     ),

@@ -59,7 +59,7 @@ def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (),
     verdict = findings_in(incidents, requests, activities)
     if filters == Filters():
         if not any(incident.is_outage for incident in incidents):
-            verdict = dominant_client(requests) + verdict
+            verdict = dominant_client(requests, incidents) + verdict
         verdict += _notes(findings, requests, minor, activities)
     elif not verdict:
         verdict = [_under_filters(filters, requests, every_request, every_incident)]
@@ -81,7 +81,7 @@ def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (),
         users=_top((request.user, request) for request in slow),
         resources=_top((request.resource, request) for request in slow),
         warnings=findings.warnings.ranked(),
-        sources=sorted({" ".join(filter(None, (each.source.label, each.source.version))) for each in activities}),
+        sources=sorted({_describe(activity) for activity in activities}),
         clusters=sorted({each.source.cluster for each in activities} - {""}),
         filters=_time_filters(findings) | filters.in_force(),
         unreadable=list(unreadable),
@@ -121,6 +121,11 @@ def _caveat(findings: Findings, activities: Sequence[Activity], requests: Sequen
     if any(request.joined for request in requests):
         return f"Slow means over {duration(findings.slow_after)}. Only the audit log names users."
     return CAVEAT if requests else "Times that state no zone are read as --timezone says, by default as UTC."
+
+
+def _describe(activity: Activity) -> str:
+    kind = "audit log" if activity.is_audit_log and not activity.is_klog else activity.source.version
+    return f"{activity.source.label} {kind}".strip()
 
 
 def _time_filters(findings: Findings) -> dict[str, str]:

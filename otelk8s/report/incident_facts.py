@@ -111,14 +111,17 @@ def quote_of(incident: Incident) -> str:
 def _own_sightings(incident: Incident) -> list[Sighting]:
     """Those that tell of its cause, without the symptoms that it may have brought on."""
     telling = [each for each in incident.sightings if each.failure.weight != "symptom"]
-    return telling if telling or (incident.cause != "unknown" and incident.requests) else incident.sightings
+    if telling or (incident.requests and incident.cause != "unknown"):
+        return telling
+    return [each for each in incident.sightings if each.failure.cause == incident.cause]
 
 
 def _evidence(incident: Incident) -> list[Json]:
-    steps = Counter((each.detail, each.cause_source) for each in incident.requests if each.detail)
+    steps = Counter(each.detail for each in incident.requests if each.detail)
+    shown_in = {each.detail: each.cause_source for each in incident.requests}
     evidence: list[Json] = [
-        {"kind": "step", "what": name, "count": count, "text": label_of(name), "source": source}
-        for (name, source), count in steps.most_common(_MOST_EVIDENCE)
+        {"kind": "step", "what": name, "count": count, "text": label_of(name), "source": shown_in[name]}
+        for name, count in steps.most_common(_MOST_EVIDENCE)
     ]
     order = {failure: position for position, failure in enumerate(incident.failures)}
     records: dict[tuple[int, str], Json] = {}
@@ -136,7 +139,8 @@ def _all_requests(incident: Incident, activities: Sequence[Activity]) -> int:
     if not incident.requests:
         return 0
     audits = (each.audited for each in activities if each.source.cluster == incident.cluster)
-    return sum(bisect_right(ends, incident.end) - bisect_left(ends, incident.start) for ends in audits)
+    total = sum(bisect_right(ends, incident.end) - bisect_left(ends, incident.start) for ends in audits)
+    return total if total >= len(incident.requests) else 0  # else the audit log has left some out
 
 
 def _spread(incident: Incident, component: str, activities: Sequence[Activity]) -> str:

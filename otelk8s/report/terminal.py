@@ -21,6 +21,9 @@ _BAR = 28
 _MOST_INCIDENTS = 12
 _MOST_ROWS = 40
 _MOST_WARNINGS = 6
+_FILTER_PHASES = ("authentication", "impersonation", "priorityandfairness", "authorization")
+_SHORTEST_PHASE = 5 * MILLISECOND
+_LONGEST_SECOND_QUOTE = 140
 
 
 def _fit(text: str, width: int) -> str:
@@ -34,6 +37,10 @@ def _moment(instant: str) -> str:
 
 def _tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} ({count})" for name, count in list(counts.items())[:3])
+
+
+def _is_an_instant_phase(row: Row) -> bool:
+    return row.name in _FILTER_PHASES and row.end - row.start < _SHORTEST_PHASE
 
 
 def _request_counts(incident: Json) -> str:
@@ -62,13 +69,12 @@ def _incident_lines(incident: Json) -> Iterable[tuple[str, str]]:
     shown = [
         f"{each['what']} ({counted(each['count'], 'request')}): {each['text']}".removesuffix(": ") for each in steps
     ]
-    shown += [
-        f"{each['what']} ({counted(each['count'], 'record')} of {each['source'] or 'its log'})" for each in records
-    ]
+    for position, each in enumerate(records):
+        # The first record is the nearest to the root, and is given in full.
+        words = shortened(each["text"], _LONGEST_SECOND_QUOTE) if position else incident["quote"] or each["text"]
+        shown.append(f"{counted(each['count'], 'record')} of {each['source'] or 'the log'}: {words or each['what']}")
     for position, text in enumerate(shown):
         yield "" if position else "shown by", text
-    if incident["quote"] and not any(incident["quote"] == each["what"] for each in records):
-        yield "it says", incident["quote"]
     for key in ("users", "clients", "resources", "verbs"):
         if incident[key] and not (key == "clients" and incident["users"]):
             yield key, _tally(incident[key])
@@ -117,7 +123,8 @@ class Terminal:
         self._ranking("Top users", facts.users)
         self._ranking("Top clients", facts.clients)
         self._ranking("Top resources", facts.resources)
-        self._warnings([each for each in facts.warnings if each.count > 1 and not each.harmless][:_MOST_WARNINGS])
+        unexplained = [each for each in facts.warnings if each.count > 1 and not each.harmless and not each.event_name]
+        self._warnings(unexplained[:_MOST_WARNINGS])  # the incidents tell of the known ones
 
     def _warnings(self, repeated: list[Repeated]) -> None:
         if repeated:
@@ -165,7 +172,7 @@ class Terminal:
         self._line((_moment(rfc3339(request.start)), "bold"), "  ", (_fit(cause, self._width - 21), f"bold {colour}"))
         for text in filter(None, (request.url, request.user, request.client, f"trace {request.trace_id}")):
             self._line((_fit(text, self._width), "dim"))
-        rows = request_rows(request)
+        rows = [row for row in request_rows(request) if not _is_an_instant_phase(row)]
         for row in rows[:_MOST_ROWS]:
             self._row(row, request, colour)
         if len(rows) > _MOST_ROWS:

@@ -11,6 +11,7 @@ from otelk8s.evidence.lifecycle import program_of
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.facts import TOO_MANY_REQUESTS
 from otelk8s.model.text import counted, duration
+from otelk8s.model.timestamps import MILLISECOND
 from otelk8s.report.incident_facts import component_of, quote_of, sources_of, subjects_of
 from otelk8s.report.verdict_words import listed, moment, shortened
 
@@ -36,7 +37,7 @@ def findings_in(
     ]
 
 
-def dominant_client(requests: Sequence[Request]) -> list[str]:
+def dominant_client(requests: Sequence[Request], incidents: Sequence[Incident]) -> list[str]:
     """A line on the client that made most of the slow requests, if one did."""
     slow = [request for request in requests if request.slow]
     client = commonest((each.user or each.agent for each in slow), _DOMINANT_SHARE, _FEWEST_OF_A_DOMINANT_CLIENT)
@@ -47,7 +48,9 @@ def dominant_client(requests: Sequence[Request]) -> list[str]:
     if resource.startswith("leases") and verb != "LIST":
         return []  # whoever renews a lease is slow whenever etcd is, however little else it does
     mostly = f", mostly {verb} {resource}" if 2 * count > len(own) else ""
-    if verb == "LIST" and mostly:
+    if any(incident.culprit == client and incident.cause == "queue" for incident in incidents):
+        advice = "It fills the queue that others wait in."
+    elif verb == "LIST" and mostly:
         advice = "Look at that client first: many or large lists slow the apiserver and etcd for everybody."
     else:
         advice = "It may be the cause, or only the busiest victim."
@@ -81,14 +84,16 @@ def _headline(group: Sequence[Incident], all_slow: int) -> str:
     failed = sum(request.failed for request in requests) - rejected
     figures = [counted(len(group), "incident")]
     if slow:
-        worst = duration(max(request.duration for request in slow))
+        worst = duration(max(request.duration for request in slow) // MILLISECOND * MILLISECOND)  # as in the JSON
         figures += f"{len(slow):,} of {counted(all_slow, 'slow request')}", f"the worst {worst}"
     if rejected:
         figures.append(f"{rejected:,} answered 429")
     if failed > 0:
         figures.append(f"{failed:,} failed")
     if first.cause == "restart":
-        figures.append(f"{'the last ' if _records(group) > 1 else ''}at {moment(max(each.end for each in group))}")
+        figures.append(f"{'the first ' if len(group) > 1 else ''}at {moment(first.start)}")
+        if first.is_outage and _records(group) > len(group):
+            figures.append(counted(_records(group), "exit"))
     elif not requests:
         figures.append(counted(_records(group), "record"))
     subjects = list(dict.fromkeys(subject for incident in group for subject in subjects_of(incident)))
@@ -103,16 +108,24 @@ def _particulars(group: Sequence[Incident], activities: Sequence[Activity]) -> l
     cause = group[0].cause
     culprits = list(dict.fromkeys(incident.culprit for incident in group if incident.culprit))
     if culprits and cause not in ("webhook", "aggregated_api"):  # those are named already
-        sentences.append(f"The client to blame is {listed(culprits)}.")
+        blamed = sum(bool(incident.culprit) for incident in group)
+        sentences.append(f"To blame{f' for {blamed:,} of them' if blamed < len(group) else ''}: {listed(culprits)}.")
     if cause == "restart" and not group[0].reason:
         sentences.append("It logged no shutdown and no fatal error first.")
-    if own := sum(request.client == ITSELF for incident in group for request in incident.requests):
-        sentences.append(f"Of these, {own:,} came from {ITSELF}.")
+    requests = [request for incident in group for request in incident.requests]
+    own = sum(request.client == ITSELF for request in requests)
+    if 3 * own > len(requests):
+        sentences.append(f"Of these, {own:,} came from {ITSELF}, and from no client.")
     if unexplained := sum(request.slow for incident in group for request in incident.unexplained):
         sentences.append(f"Beside them: {counted(unexplained, 'slow request')} with no known cause.")
     if where := _where(group, activities):
         sentences.append(f"Where: {where}.")
-    others = {row.title for each in group for row in each.failures if row.weight in ("outage", "fault")}
+    others = {
+        row.title
+        for each in group
+        for row in each.failures
+        if row.weight in ("outage", "fault") and row.cause != "etcd"
+    }
     if others := others - {"", group[0].title}:
         sentences.append(f"Logged at the same time: {listed(sorted(others))}.")
     if quote := next(filter(None, map(quote_of, group)), ""):

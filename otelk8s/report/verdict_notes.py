@@ -45,7 +45,7 @@ def unexplained_errors(findings: Findings, activities: Sequence[Activity]) -> It
         )
     rest = [each for each in groups if each.severity != "W" and pattern_of(each.example) not in told]
     if count := sum(each.count for each in rest):
-        when = ", all at start-up" if all(each.at_start_up == each.count for each in rest) else ""
+        when = " at start-up" if all(each.at_start_up == each.count for each in rest) else ""
         yield (
             f"No known failure explains {counted(count, 'other error' if told else 'error')}{when}. "
             f"{'The commonest' if len(rest) > 1 else 'It'} is from {_speaker(rest[0].component)}: "

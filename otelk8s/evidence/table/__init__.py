@@ -34,14 +34,29 @@ HARMLESS = (
     "operation was canceled",
     "client disconnected",
     "http2: stream closed",
+    "unable to encode watch object",
+    "Error proxying data from",
     "use of closed network connection",
     "broadcaster already stopped",
     "finished without leader elect",
     # The ordinary end of a watch, and a write that lost a race and is tried again.
     "required revision has been compacted",
     "too old resource version",
+    "Terminating all watchers from cacher",
     "the object has been modified; please apply your changes",
     # kine lacks parts of etcd's API that the apiserver polls.
     "code = Unimplemented",
+    # An aggregated API that works, and publishes no OpenAPI spec.
+    "OpenAPI spec does not exist",
+    "does not exist for update",
     "no RequestInfo found in the context",
+)
+# The other programs start before the apiserver has loaded its roles and APIs. These are faults only if they go on.
+HARMLESS_AT_START = (
+    'is forbidden: User "system:kube-',
+    "the request has been made before all known HTTP paths have been installed",
+    "the server is currently unable to handle the request",
+    "apiserver not ready",
+    "Failed to start service controller",
+    "No cloud provider",
 )

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from otelk8s.evidence.failure import Failure
 
 _CLIENT = ("addrConn.createTransport failed", "retrying of unary invoker failed", "[-]etcd")
@@ -84,9 +86,11 @@ LEADER_CHANGED = Failure(
         "etcdserver: no leader",
         "due to previous leader failure",
         "/health false; no leader",
+        "failed to publish local member to cluster through raft",
     ),
-    also=("raft.node: ", "etcdserver: ", "/health"),
+    also=("raft.node: ", "etcdserver: ", "/health", "through raft"),
     info_openings=("raft.node: ",),
+    usual_at_start=True,
     as_plain_text="also",
 )
 DISK_SLOW = Failure(
@@ -185,6 +189,25 @@ PEER_UNREACHABLE = Failure(
     fewest=4,
     usual_at_start=True,
 )
+ELECTION_HELD = replace(
+    LEADER_CHANGED,
+    event="k8s.etcd.election_held",
+    weight="hint",  # every start holds one
+    sample="raft.node: a5e9a3dfe6d74b49 elected leader e5408daa059151be at term 9",
+    cues=(" is starting a new election at term", " elected leader "),
+    also=(" at term ",),
+    fewest=4,
+)
+HEARTBEAT_LATE = Failure(
+    event="k8s.etcd.heartbeat_late",
+    cause="etcd",
+    weight="hint",
+    sample="leader failed to send out heartbeat on time; took too long, leader is overloaded likely from slow disk",
+    cues=("failed to send out heartbeat on time",),
+    fewest=10,
+    as_plain_text="also",
+    control_plane_only=True,
+)
 SLOW_WRITE = Failure(
     event="k8s.etcd.slow_write",
     cause="etcd",
@@ -207,7 +230,6 @@ SLOW_CALL = Failure(
         "waiting for ReadIndex response took too long",
         "ignored out-of-date read index response",
         "timed out sending read state",
-        "failed to send out heartbeat on time",
         "\nrequest stats",
     ),
     fewest=10,
@@ -221,7 +243,7 @@ CLIENT_GAVE_UP = Failure(
     title="calls to etcd that ran out of time",
     sample="retrying of unary invoker failed: rpc error: code = DeadlineExceeded desc = context deadline exceeded",
     cues=("retrying of unary invoker failed", "[-]etcd"),
-    also=("DeadlineExceeded", "deadline exceeded", "code = Unavailable"),
+    also=("DeadlineExceeded", "deadline exceeded", "code = Unavailable", "[-]etcd failed: reason withheld"),
     fewest=3,
     control_plane_only=True,
     usual_at_start=True,
@@ -240,6 +262,8 @@ ROWS = (
     UNREACHABLE,
     TIMED_OUT,
     PEER_UNREACHABLE,
+    ELECTION_HELD,
+    HEARTBEAT_LATE,
     SLOW_WRITE,
     SLOW_CALL,
     CLIENT_GAVE_UP,

@@ -83,7 +83,7 @@ RECOVERED_PANIC = Failure(
     next_check="The program logged the panic and may have gone on. Search the Kubernetes issues for the first "
     "function in its stack.",
     sample="Observed a panic: runtime error: invalid memory address or nil pointer dereference",
-    cues=("Observed a panic", "apiserver panic'd", "http2: panic serving", "http: panic serving"),
+    cues=("Observed a panic", "http2: panic serving", "http: panic serving"),
     unless=("killing connection/stream", "abort Handler"),  # the way that a timed-out response is ended
     info_openings=("http2: panic serving", "http: panic serving"),
     slows_requests=False,

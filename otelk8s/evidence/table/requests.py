@@ -11,6 +11,8 @@ _CERTIFICATE_OR_CLIENT = re.compile(
     r"certificate (?P<certificate>SN=\d{1,60})|handshake error from (?P<client_address>[\w.\[\]:]{1,60}):\d"
 )
 _CLIENT_ERRORS = ("ailed to list", "ailed to watch", "rror retrieving resource lock", "rror retrieving lease lock")
+# A certificate can also fail between other parties, such as a kubelet and a registry.
+_TO_THE_APISERVER = (_NOT_AUTHENTICATED, _HANDSHAKE_FAILED, *_CLIENT_ERRORS, ":6443", "/api/v1/", "/apis/", "/cacerts")
 
 CERTIFICATE_EXPIRED = Failure(
     event="k8s.auth.certificate_expired",
@@ -21,8 +23,8 @@ CERTIFICATE_EXPIRED = Failure(
     next_check="Compare the dates in the error with the node's clock. Renew the certificate (kubeadm certs "
     "check-expiration lists the control plane's), and restart what uses it.",
     sample="Unable to authenticate the request: x509: certificate has expired or is not yet valid",
-    cues=("x509: certificate has expired", "tls: expired certificate"),
-    also=(_NOT_AUTHENTICATED, _HANDSHAKE_FAILED, *_CLIENT_ERRORS),
+    cues=("x509: certificate has expired", "tls: expired certificate", "existing bootstrap client certificate"),
+    also=(*_TO_THE_APISERVER, "is expired"),
     names=_CERTIFICATE_OR_CLIENT,
     info_openings=(_HANDSHAKE_FAILED,),
     slows_requests=False,
@@ -36,7 +38,7 @@ CERTIFICATE_REJECTED = Failure(
     "and for a name that the apiserver's certificate lacks.",
     sample="Unable to authenticate the request: x509: certificate signed by unknown authority",
     cues=("x509: ", "tls: bad certificate", "tls: unknown certificate"),
-    also=(_NOT_AUTHENTICATED, _HANDSHAKE_FAILED, *_CLIENT_ERRORS),
+    also=_TO_THE_APISERVER,
     names=_CERTIFICATE_OR_CLIENT,
     fewest=3,
     slows_requests=False,
@@ -109,7 +111,7 @@ TIMED_OUT = Failure(
         "request did not complete within",
         "the server was unable to return a response in the time allotted",
         "Client.Timeout exceeded while awaiting headers",
-        "context deadline exceeded",
+        's": context deadline exceeded',  # after a URL that ends in ?timeout=5s
     ),
     names=re.compile(r'(?:path=|URI="?|, [A-Z]{3,6} "|handling: [A-Z]{3,6} ")(?P<request_path>/[^\s"?]{1,300})'),
     fewest=6,  # one timeout, or one client that hangs up, logs up to five records

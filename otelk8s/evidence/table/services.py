@@ -19,7 +19,7 @@ TUNNEL_DOWN = Failure(
     cues=(
         "No agent available",
         "No backend available",
-        "konnectivity-server.socket",
+        "konnectivity-server",
         "failed to create connection to uds name",
         "reading HTTP response from CONNECT to",
         "dial timeout, backstop",
@@ -129,6 +129,8 @@ AGGREGATED_API_UNAVAILABLE = Failure(
     sample="v1beta1.metrics.k8s.io failed with: failing or missing response from https://192.0.2.20:443/apis",
     cues=(
         "failing or missing response from",
+        " failed with: Get ",
+        " failed with: no response from",
         "loading OpenAPI spec for",
         "Error updating APIService",
         "failed to retrieve openAPI spec",
@@ -136,10 +138,9 @@ AGGREGATED_API_UNAVAILABLE = Failure(
         "stale GroupVersion discovery",
         "unable to retrieve the complete list of server APIs",
         "couldn't get resource list for",
-        "error trying to reach service",
     ),
-    # A list of groups also fails when the apiserver itself is down, and a pod's proxy has the last cue's words too.
-    unless=(*_CANCELLED, ":6443/", "APIService does not exist", "_local_delegation_chain_"),
+    # A list of groups also fails when the apiserver itself is down. A working API need not have an OpenAPI spec.
+    unless=(*_CANCELLED, ":6443/", "does not exist", "ResponseCode: 404", "_local_delegation_chain_"),
     # v1beta1.metrics.k8s.io, or the same as a group and version: metrics.k8s.io/v1beta1
     names=re.compile(
         r"(?<![\w./-])(?:(?P<api_service>v\d\w{0,20}\.[a-z][\w-]{0,62}\.[\w.-]{1,200})"
@@ -150,7 +151,6 @@ AGGREGATED_API_UNAVAILABLE = Failure(
 AUTH_SERVICE_FAILED = Failure(
     event="k8s.auth.service_failed",
     cause="auth",
-    title="slow or failing authentication or authorization",
     sample='Failed to make webhook authorizer request: Post "https://authz.example.com/": context deadline exceeded',
     cues=("Failed to make webhook auth", "oidc authenticator: ", "oidc: authenticator not initialized"),
     unless=_CANCELLED,
