@@ -6,20 +6,22 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tarfile
 import zipfile
 from collections import defaultdict
 from itertools import pairwise
+from pathlib import Path
 
-from tests.support import ROOT, SAMPLE, free_port
+from tests.support import ROOT, free_port
 from tests.support.backend import Backend
 from tests.support.kubernetes import write_stand_in_chart
 from tests.support.peers import program
-from tests.support.process import OTELK8S, Process, environment
+from tests.support.process import Process, environment
 
 # A command is run when its program is here and no line of CANNOT_RUN matches it. Any other command fails the test.
 RUNS = {"otelk8s", "helm", "kubectl", "kubeadm", "otelcol-contrib", "fluent-bit"}
-RUNS |= {"cat", "cp", "echo", "export", "grep", "head", "install", "mkdir", "sed", "tail", "tar"}
+RUNS |= {"cat", "cp", "echo", "eval", "export", "grep", "head", "install", "mkdir", "sed", "tail", "tar"}
 
 # The start of each command that is not run, and why. Where such a command feeds a pipe or a file, the sample log
 # stands in for its output, so that the commands after it still run.
@@ -38,6 +40,7 @@ CANNOT_RUN = {
 # These programs do not end. Each is left running until its block is over, once it has printed this.
 READY = {"otelk8s serve": "listening:", "otelcol-contrib": "Everything is ready", "fluent-bit": "[sp] stream processor"}
 
+SAMPLES = ROOT / "otelk8s" / "sample"
 OTHERS_CHARTS = ["fluent/fluent-bit", "open-telemetry/opentelemetry-collector"]
 SYSTEM_FOLDERS = ["/etc/kubernetes", "/var/log", "/var/lib/otelcol", "/var/lib/otelk8s"]
 LISTENERS = {"--forward": "24224", "--otlp-grpc": "14317", "--otlp-http": "14318", "--admin": "9464"}
@@ -92,8 +95,8 @@ def sample_for(name):
     """The bundled log of the kind that a file's name suggests."""
     for kind in ("audit", "etcd"):
         if kind in name:
-            return next(SAMPLE.parent.glob(f"*{kind}*"), SAMPLE)
-    return SAMPLE
+            return SAMPLES / f"{kind}.log"
+    return SAMPLES / "kube-apiserver.log"
 
 
 class Reader(contextlib.ExitStack):
@@ -147,7 +150,7 @@ class Reader(contextlib.ExitStack):
         no_metrics.write_text("service: {telemetry: {metrics: {level: none}}}")
         scripts = {
             "sudo": 'exec "$@"',
-            "otelk8s": f'PYTHONPATH={ROOT} exec {shlex.join(OTELK8S)} "$@"',
+            "otelk8s": f'exec {Path(sys.executable).with_name("otelk8s")} "$@"',
             "otelcol-contrib": f'exec {program("collector")} "$@" --config {no_metrics}',
             "kubeadm": f'exec {program("kubeadm")} "$@" --dry-run',
             "helm": f'exec {program("helm")} "$@"',
@@ -217,12 +220,12 @@ def _write_input(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.name.endswith((".tar.gz", ".tgz")):
         with tarfile.open(path, "w:gz") as archive:
-            archive.add(SAMPLE, SAMPLE.name)
+            archive.add(SAMPLES, "logs")
     elif path.suffix == ".zip":
         with zipfile.ZipFile(path, "w") as archive:
-            archive.write(SAMPLE, SAMPLE.name)
+            for log in SAMPLES.glob("*.log"):
+                archive.write(log, log.name)
     elif path.suffix:
         shutil.copy(sample_for(path.name), path)
     else:
-        path.mkdir()
-        shutil.copy(SAMPLE, path)
+        shutil.copytree(SAMPLES, path)
