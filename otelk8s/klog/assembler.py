@@ -27,11 +27,13 @@ it is. For example, a shipper cuts a block inside a step, and its second chunk a
 3. Half a second later, `expire` sorts the loose ends. The unplaced line follows the piece and finishes it, and the
    piece joins fragment 7.
 4. Half a second after that no other piece has come, so the fragment is put in order and goes out as one block.
+
+An error costs only the record that raised it, which goes out as plain text and is counted in `Tally.failed`.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from contextlib import suppress
 from typing import Protocol
 
 from otelk8s.klog.clock import first_block_date
@@ -40,11 +42,12 @@ from otelk8s.klog.framer import Framer
 from otelk8s.klog.lines import Stretch, Tally
 from otelk8s.klog.loose_ends import LooseEnds
 from otelk8s.klog.options import ReadOptions
+from otelk8s.klog.placing import Placer
 from otelk8s.klog.reader import LineReader
-from otelk8s.klog.records import RecordMaker
+from otelk8s.klog.records import Framed, RecordMaker
 from otelk8s.klog.source_table import SourceTable
 from otelk8s.klog.state import SourceState
-from otelk8s.model.records import Origin, PrintedDate, Record, Run
+from otelk8s.model.records import Origin, Record, Run
 from otelk8s.model.sources import Source
 
 
@@ -56,6 +59,15 @@ class Unwrapping(Protocol):
     def unwrap_partial(self, source: Source) -> list[Stretch]: ...
 
 
+def _learn_date(states: list[SourceState], run: Run) -> None:
+    """A block prints its year, which holds for the records before it too."""
+    with suppress(Exception):  # the block at fault is counted when it is read
+        if date := first_block_date("".join(run.texts)) or run.date_hint:
+            for state in states:
+                if not state.clock.dated:
+                    state.clock.learn(date.day, date.offset)
+
+
 class Assembler:
     """The pipeline's first `Stage`."""
 
@@ -64,9 +76,10 @@ class Assembler:
     ) -> None:
         self.tally = tally = Tally()
         self._options = options
-        self._sources = SourceTable(options)
+        self._sources = SourceTable(options, self._due)
         self._unwrapper = unwrapper(options, self._sources, tally)
-        self._maker = RecordMaker(options, tally)
+        self._placer = Placer(options)
+        self._maker = RecordMaker(options, self._placer, tally)
         self._fragments = Fragments(options, self._maker, tally)
         self._reader = LineReader(options, self._maker, self._fragments, tally)
         self._framer = Framer(options, self._maker, self._reader, tally)
@@ -74,47 +87,48 @@ class Assembler:
 
     def feed(self, run: Run, now: float, wall: int) -> list[Record]:
         """Read a run. `wall` is the present instant, for logs that give no year."""
-        self._maker.wall = wall
-        printed_date = cache(lambda: first_block_date("".join(run.texts)) or run.date_hint)
-        self._read(self._unwrapper.unwrap(run, now), now, printed_date)
-        while state := self._sources.one_too_many():
-            if state.holds:
-                self._give_up(state, "sources")
-            self._sources.forget(state)
+        self._placer.wall = wall
+        self._sources.start_run()
+        self._read(self._unwrapper.unwrap(run, now), now, run)
         return self._drain()
 
-    def _read(self, stretches: list[Stretch], now: float, printed_date: Callable[[], PrintedDate | None]) -> None:
-        self._sources.runs += 1
+    def _read(self, stretches: list[Stretch], now: float, run: Run | None = None) -> None:
+        states = [self._sources.state_of(stretch.source) for stretch in stretches]
+        if run and not all(state.clock.dated for state in states):
+            _learn_date(states, run)
         opened = []
-        for stretch in stretches:
-            state = self._sources.state_of(stretch.source)
+        for state, stretch in zip(states, stretches, strict=True):
             state.describe(stretch.source)
             if state.run != self._sources.runs:
                 state.run = self._sources.runs
                 state.clock.forget_minute()
-                if not state.clock.dated and (date := printed_date()):
-                    state.clock.learn(date.day, date.offset)
                 if not self._options.ordered:
                     self._loose_ends.open_chunk(state, now)
                     opened.append(state)
             self._framer.read(state, stretch, now)
+            for line, error in stretch.failed:
+                self._maker.add_failed(state, Framed.of([line]), error)
         for state in opened:
             self._loose_ends.close_chunk(state)
-        self._sources.note_changes()
 
     def expire(self, now: float) -> list[Record]:
-        while due := [state for state in self._sources.holding() if self._due(state) <= now]:
+        """Release what has waited long enough, and what is past the limits on held bytes and on sources."""
+        while due := self._sources.due_by(now):
             for state in due:
                 self._expire(state, now)
-            if now < math.inf:  # a cut line that is released can leave another source holding something
+            if now < math.inf:  # otherwise look again: a cut line may have left something with another source
                 break
-        while largest := self._sources.holding_too_much():
-            self._give_up(largest, "held_bytes")
+        for state in self._sources.past_held_bytes():
+            self._give_up(state, "held_bytes")
+        for state in self._sources.past_sources():
+            if state.holds:
+                self._give_up(state, "sources")
         return self._drain()
 
     def _give_up(self, state: SourceState, limit: str) -> None:
         self.tally.past_limits.append(limit)
-        self._expire(state, math.inf)
+        while state.holds:
+            self._expire(state, math.inf)
 
     def _due(self, state: SourceState) -> float:
         due = min(self._loose_ends.due(state), self._fragments.due(state))
@@ -126,12 +140,12 @@ class Assembler:
 
     def _expire(self, state: SourceState, now: float) -> None:
         if state.partial and state.partial_since + self._options.hold_seconds <= now:
-            self._read(self._unwrapper.unwrap_partial(state.source), state.partial_since, lambda: None)
+            self._sources.start_run()
+            self._read(self._unwrapper.unwrap_partial(state.source), state.partial_since)
         if state.current and self._loose_ends.deadline(state.current) <= now:
             self._reader.finish(state)
         self._loose_ends.settle(state, now)
         self._fragments.expire(state, now)
-        self._sources.note(state)
 
     def _drain(self) -> list[Record]:
         records, self._maker.made = self._maker.made, []
@@ -139,7 +153,11 @@ class Assembler:
 
     @property
     def holds(self) -> bool:
-        return bool(self._sources.holding())
+        return self._sources.holds()
+
+    @property
+    def held_lines(self) -> int:
+        return self._sources.held_lines()
 
     def held_origins(self) -> Iterator[Origin | None]:
         return (line.origin for state in self._sources.holding() for line in state.held_lines())

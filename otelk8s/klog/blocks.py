@@ -13,7 +13,17 @@ from otelk8s.klog.fields import read_fields, split_old_message
 from otelk8s.klog.grammar import Unparsable, read_duration
 from otelk8s.klog.values import unquote
 from otelk8s.model.records import Block, Step, Trace
-from otelk8s.model.timestamps import DAY, HOUR, LONGEST_DURATION, MILLISECOND, MINUTE, SECOND, zone_offset
+from otelk8s.model.timestamps import (
+    DAY,
+    HOUR,
+    LAST_INSTANT,
+    LONGEST_DURATION,
+    MILLISECOND,
+    MINUTE,
+    SECOND,
+    clamp,
+    zone_offset,
+)
 
 _HALF_HOUR = 30 * MINUTE
 _TRUNCATION = 2 * MILLISECOND  # an item's time and duration are each cut to the millisecond
@@ -110,7 +120,7 @@ def read_block(number: int, head: Head | None, pieces: Sequence[str], anchor: in
         balanced = _add_items(root, items, offset, depth, has_both_ends=has_both_ends)
         if not has_both_ends:
             _fit_to_items(root, has_start=has_start, total=total, logged=anchor if head else None)
-    if not 0 < root.start <= root.end:
+    if not 0 < root.start <= root.end <= LAST_INSTANT:
         raise Unparsable
     complete = head is not None and head.total is not None and ended and balanced and all_read
     return Block(number, _identity(number, head, pieces), root, complete)
@@ -146,7 +156,7 @@ def _add_old_steps(root: Trace, steps: list[_OldStep], *, has_start: bool, has_t
     root.end = root.start + root.printed_duration
     for step in steps:
         name, fields = split_old_message(step.message)
-        root.items.append(Step(name, root.start + max(step.since_start, 0), step.duration, fields))
+        root.items.append(Step(name, clamp(root.start + max(step.since_start, 0)), step.duration, fields))
 
 
 def _add_items(root: Trace, items: list[re.Match[str]], offset: int, depth: int, *, has_both_ends: bool) -> bool:
@@ -161,7 +171,7 @@ def _add_items(root: Trace, items: list[re.Match[str]], offset: int, depth: int,
         duration = int(milliseconds) * MILLISECOND
         time = midnight + MINUTES[minute] + nanoseconds(seconds)
         if not root.start <= time <= root.end + SECOND:
-            time = _nearest(time, root.start, root.end if has_both_ends else None)
+            time = clamp(_nearest(time, root.start, root.end if has_both_ends else None))
         if opener == "---":
             if seconds_lost:
                 time = _with_seconds(time, _last_step_time(parent) + duration, root.end)
@@ -169,7 +179,7 @@ def _add_items(root: Trace, items: list[re.Match[str]], offset: int, depth: int,
         else:
             if seconds_lost:
                 time = _with_seconds(time, max(parent.start, root.end - duration), root.end)
-            child = Trace(unquote(name), time, time + max(duration, 0), duration, read_fields(fields[1:]), [])
+            child = Trace(unquote(name), time, clamp(time + max(duration, 0)), duration, read_fields(fields[1:]), [])
             parent.items.append(child)
             open_traces.append(child)
         if abs(duration) > LONGEST_DURATION or len(open_traces) > depth + 1:

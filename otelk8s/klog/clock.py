@@ -21,6 +21,9 @@ _QUARTER_HOUR = 15 * MINUTE
 _WIDEST_OFFSET = 14 * HOUR
 _SHIPPER_LAG = 2 * SECOND
 _LONGEST_START = 120
+_SYSLOG_TIME = re.compile(
+    r"(?P<month>[A-Z][a-z]{2}) ++(?P<day>\d\d?) (?P<minute>\d\d:\d\d):(?P<seconds>\d\d)", re.ASCII
+)
 
 
 def _read_day(text: str) -> int:
@@ -130,6 +133,15 @@ class Clock(msgspec.Struct, omit_defaults=True):
             return 0
         self.last = self.minute + int(header["seconds"].replace(".", "")) * MICROSECOND
         return self.last
+
+    def read_syslog(self, prefix: str, calendar: Calendar, wall: int) -> int:
+        """The instant of a prefix such as `Mar 14 09:26:50`, which like a header has no year or zone; 0 for none."""
+        found = _SYSLOG_TIME.search(prefix)
+        if not found or found["month"] not in _MONTHS:
+            return 0
+        day = self._day_without_stamp(_MONTHS[found["month"]], int(found["day"]), calendar, wall)
+        local = day + MINUTES[found["minute"]] + nanoseconds(found["seconds"])
+        return local - self.offset_at(local, 0, calendar) if day else 0
 
     def saw(self, instant: int) -> int:
         self.last = instant

@@ -2,12 +2,13 @@
 
 import math
 
-from otelk8s.klog.blocks import is_last_old_step, read_end, read_head
-from otelk8s.klog.grammar import ITEM, OLD_STEP, Unparsable, opening_of, read_duration
-from otelk8s.klog.lines import Tally
+from otelk8s.klog.blocks import read_end, read_head
+from otelk8s.klog.grammar import ITEM, Unparsable
+from otelk8s.klog.lines import Line, Tally
 from otelk8s.klog.options import ReadOptions
-from otelk8s.klog.records import Framed, RecordMaker, checksum
-from otelk8s.klog.state import SETTLE_SECONDS, Fragment, Piece, SourceState
+from otelk8s.klog.pieces import Piece
+from otelk8s.klog.records import Framed, RecordMaker
+from otelk8s.klog.state import SETTLE_SECONDS, Fragment, SourceState, checksum
 from otelk8s.model.timestamps import MILLISECOND, SECOND
 
 _RANKS = {"head": 0, "middle": 1, "text": 1, "end": 2}
@@ -21,19 +22,25 @@ class Fragments:
         self._maker = maker
         self._tally = tally
 
-    def add(self, state: SourceState, number: int, piece: Piece, now: float) -> None:
-        fragment = state.fragments.get(number)
-        if fragment and self._repeats(fragment, piece):
-            self._tally.repeated += len(piece.lines)
+    def add(self, state: SourceState, number: int, lines: list[Line], now: float) -> None:
+        """Add the lines of one piece to their block."""
+        try:
+            piece = Piece.of(lines)
+            fragment = state.fragments.get(number)
+            if fragment and self._repeats(fragment, piece):
+                self._tally.repeated += len(lines)
+                return
+            if fragment and _is_of_another_block(fragment, piece):
+                self._release(state, number)
+            fragment = state.fragments.get(number) or Fragment([], state.clock.last, opened=now)
+            fragment.append(piece)
+        except Exception as error:
+            self._maker.add_failed(state, Framed.of(lines), error)
             return
-        if fragment and _is_of_another_block(fragment, piece):
-            self._release(state, number)
-        fragment = state.fragments.get(number) or self._open(state, number, now)
-        if piece.kind == "head":
-            fragment.head = len(fragment.pieces)
-        elif piece.kind == "end":
-            fragment.end = len(fragment.pieces)
-        fragment.pieces.append(piece)
+        state.fragments[number] = fragment
+        if len(state.fragments) > self._options.limits.open_blocks:
+            self._tally.past_limits.append("open_blocks")
+            self._release(state, next(iter(state.fragments)))
         if len(fragment.pieces) >= self._options.limits.record_lines:
             self._tally.past_limits.append("record_lines")
             self._release(state, number)
@@ -43,13 +50,6 @@ class Fragments:
             fragment.due = fragment.opened + self._options.hold_seconds
         else:
             fragment.due = max(now, fragment.opened) + SETTLE_SECONDS
-
-    def _open(self, state: SourceState, number: int, now: float) -> Fragment:
-        if len(state.fragments) >= self._options.limits.open_blocks:
-            self._tally.past_limits.append("open_blocks")
-            self._release(state, next(iter(state.fragments)))
-        state.fragments[number] = Fragment([], state.clock.last, opened=now)
-        return state.fragments[number]
 
     def _came_at_once(self, fragment: Fragment) -> bool:
         """Whether no line between a block's head and its END can still be on its way."""
@@ -61,36 +61,45 @@ class Fragments:
     def _repeats(self, fragment: Fragment, piece: Piece) -> bool:
         """Whether the piece is already held, as after an OTLP retry. Inside one run, equal lines are real."""
         line = piece.lines[0]
-        held = (other.lines[0] for other in fragment.pieces)
-        if fragment.doubled or (piece.kind == "head" and fragment.head >= 0):
-            repeated = any(other.text == line.text for other in held)
-            fragment.doubled |= repeated
-            return repeated
-        if self._options.ordered or fragment.pieces[0].lines[0].run == line.run == fragment.pieces[-1].lines[0].run:
+        runs_by_stamp = fragment.summary.runs.get(line.text)
+        if not runs_by_stamp:
             return False
-        return any(other.text == line.text and other.stamp == line.stamp and other.run != line.run for other in held)
+        if fragment.doubled or piece.kind == "head":
+            fragment.doubled = True
+            return True
+        return not self._options.ordered and runs_by_stamp.get(line.stamp, line.run) != line.run
 
     def due(self, state: SourceState) -> float:
         return min((fragment.due for fragment in state.fragments.values()), default=math.inf)
 
     def expire(self, state: SourceState, now: float) -> None:
+        halved = {draft.number for draft in state.loose if draft.kind == "piece" and draft.lines}
         for number in [number for number, fragment in state.fragments.items() if fragment.due <= now]:
             fragment = state.fragments[number]
             deadline = fragment.opened + self._options.hold_seconds
-            if now < deadline and not self._options.ordered and _lacks_a_middle(state, number, fragment):
+            lacks_a_middle = fragment.head >= 0 and (number in halved or fragment.summary.open_brackets != 0)
+            if lacks_a_middle and now < deadline and not self._options.ordered:
                 fragment.due = min(deadline, now + SETTLE_SECONDS)
             else:
                 self._release(state, number)
 
     def _release(self, state: SourceState, number: int) -> None:
         fragment = state.fragments.pop(number)
-        pieces = _in_order(fragment)
-        lines = [line for piece in pieces for line in piece.lines]
-        if _is_late(state, number, fragment):
-            self._maker.add_late_pieces(state, lines, fragment.near)
+        try:
+            pieces = _in_order(fragment)
+            bodies = [piece.body for piece in pieces if piece.kind != "text"]
+            is_late = _is_late(state, number, fragment)
+        except Exception as error:
+            self._maker.add_failed(state, _lines_of(fragment.pieces), error)
+            return
+        if is_late:
+            self._maker.add_late_pieces(state, _lines_of(pieces), fragment.near)
         else:
-            bodies = [_body(piece) for piece in pieces if piece.kind != "text"]
-            self._maker.add_block(state, number, Framed.of(lines), bodies, fragment.near)
+            self._maker.add_block(state, number, _lines_of(pieces), bodies, fragment.near)
+
+
+def _lines_of(pieces: list[Piece]) -> Framed:
+    return Framed.of([line for piece in pieces for line in piece.lines])
 
 
 def may_be_shuffled(stamp: int) -> bool:
@@ -98,17 +107,11 @@ def may_be_shuffled(stamp: int) -> bool:
     return stamp > 0 and stamp % SECOND == 0
 
 
-def _body(piece: Piece) -> str:
-    """A piece's text after `Trace[N]: `."""
-    text = "\n".join([line.text for line in piece.lines])
-    return text[opening_of(text).end() :]
-
-
 def _expects_more(state: SourceState, number: int, fragment: Fragment) -> bool:
     """Whether the head or END is missing, and worth waiting for."""
     if fragment.head < 0:
         return number not in state.released
-    return fragment.end < 0 and not _is_whole_without_end(fragment)
+    return fragment.end < 0 and not fragment.summary.is_whole_without_end
 
 
 def _is_late(state: SourceState, number: int, fragment: Fragment) -> bool:
@@ -130,31 +133,10 @@ def _is_of_another_block(fragment: Fragment, piece: Piece) -> bool:
     if fragment.head >= 0 or fragment.end < 0:
         return fragment.head >= 0
     try:
-        total, ended = read_head(_body(piece)).total, read_end(_body(fragment.pieces[fragment.end]))
+        total, ended = read_head(piece.body).total, read_end(fragment.pieces[fragment.end].body)
     except Unparsable:
         return True
     return total is not None and ended is not None and abs(total - ended) > MILLISECOND
-
-
-def _is_whole_without_end(fragment: Fragment) -> bool:
-    step = OLD_STEP.match(_body(fragment.pieces[-1]))
-    if not step:
-        return False
-    try:
-        total = read_head(_body(fragment.pieces[fragment.head])).total
-        return is_last_old_step(read_duration(step["since_start"]), total or 0)
-    except Unparsable:
-        return False
-
-
-def _lacks_a_middle(state: SourceState, number: int, fragment: Fragment) -> bool:
-    """Whether half of a piece waits among the loose ends, or the brackets of nested traces do not match."""
-    if fragment.head < 0:
-        return False
-    if any(draft.kind == "piece" and draft.number == number and draft.lines for draft in state.loose):
-        return True
-    items = [item for piece in fragment.pieces if (item := ITEM.match(_body(piece)))]
-    return sum(item["opener"] == "[" for item in items) != sum(len(item["closers"]) for item in items)
 
 
 def _in_order(fragment: Fragment) -> list[Piece]:
@@ -169,7 +151,7 @@ def _in_order(fragment: Fragment) -> list[Piece]:
     arrived_in_order = fragment.head <= 0 and fragment.end in (-1, len(pieces) - 1)
     if not arrived_in_order:
         for piece in reversed(pieces):
-            item = ITEM.match(_body(piece))
+            item = ITEM.match(piece.body)
             clocks[piece.lines[0].run] = item.group("minute", "seconds") if item else ()
 
     def position(piece: Piece) -> tuple[int, int, int, tuple[str, ...]]:

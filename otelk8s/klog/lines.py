@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from otelk8s.klog.grammar import opening_of
-from otelk8s.model.records import Origin, Run, Stamps
+from otelk8s.model.records import Origin, Run
 from otelk8s.model.sources import Source
+from otelk8s.model.timestamps import clamp
 
 
 class Parsed(msgspec.Struct, omit_defaults=True):
@@ -35,30 +36,34 @@ class Line(msgspec.Struct, omit_defaults=True, gc=False):
     ends_run: bool = False  # its record shows how far the source's log reaches, so it is never skipped
 
 
+def line_of(run: Run, index: int) -> Line:
+    return Line(run.texts[index], clamp(run.stamps[index]), run.origins[index])
+
+
 class Stretch:
     """Consecutive lines of a run that belong to one source. A wrapping can name another source on each line.
 
     Most lines have no wrapping and need no `Line`, so theirs is made only when it is asked for.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, run: Run) -> None:
         self.source = source
         self.openings: list[re.Match[str]] = []  # each line's `grammar.OPENING`, whose `string` is the line's text
         self.origins: list[Origin | None] = []
         self._lines: list[Line | int] = []  # for a bare line, its position in the run
-        self._stamps: Stamps = ()
+        self._run = run
+        self.failed: list[tuple[Line, Exception]] = []  # lines that could not be unwrapped
 
     def add(self, line: Line) -> None:
         self.openings.append(opening_of(line.text))
         self.origins.append(line.origin)
         self._lines.append(line)
 
-    def add_bare(self, run: Run, start: int, openings: list[re.Match[str]]) -> None:
+    def add_bare(self, start: int, openings: list[re.Match[str]]) -> None:
         """Add the run's lines from `start` on, one for each opening."""
         self.openings += openings
-        self.origins += run.origins[start : start + len(openings)]
+        self.origins += self._run.origins[start : start + len(openings)]
         self._lines += range(start, start + len(openings))
-        self._stamps = run.stamps
 
     def is_bare(self, index: int) -> bool:
         return isinstance(self._lines[index], int)
@@ -66,7 +71,7 @@ class Stretch:
     def line(self, index: int) -> Line:
         line = self._lines[index]
         if isinstance(line, int):
-            line = self._lines[index] = Line(self.openings[index].string, self._stamps[line], self.origins[index])
+            line = self._lines[index] = line_of(self._run, line)
         return line
 
 
@@ -78,6 +83,8 @@ class Tally(msgspec.Struct):
     repeated: int = 0  # lines of a block that were already held
     skipped: int = 0  # INFO records that were not made, where no logs are wanted
     marked: int = 0  # grows whenever klog is seen
+    failed: int = 0  # records that went out as plain text, because reading them raised an error
+    last_error: Exception | None = None
     unparsed_blocks: int = 0
     late_pieces: int = 0
     past_limits: list[str] = []

@@ -32,6 +32,7 @@ class LooseEnds:
         if len(state.loose) > _MOST_LOOSE_ENDS:
             middle = state.loose[len(state.loose) // 2]
             self.settle(state, middle.since + self._hold_seconds)
+        state.settled = False
 
     def deadline(self, draft: Draft) -> float:
         """When a draft stops waiting. Half of a piece waits as long as a block does, since its chunk may be retried."""
@@ -40,7 +41,7 @@ class LooseEnds:
     def due(self, state: SourceState) -> float:
         """When `settle` next has something to do."""
         due = min(map(self.deadline, state.loose), default=math.inf)
-        if len(state.loose) > 1:  # the two halves of a piece may have met
+        if len(state.loose) > 1 and not state.settled:  # the two halves of a piece may have met
             return min(due, max(draft.since for draft in state.loose) + SETTLE_SECONDS)
         return due
 
@@ -48,6 +49,7 @@ class LooseEnds:
         """Join the loose ends that belong together, and finish those that have waited long enough."""
         if all(draft.since + SETTLE_SECONDS > now for draft in state.loose):
             return
+        state.settled = all(draft.since + SETTLE_SECONDS <= now for draft in state.loose)
         drafts, state.loose = sorted(state.loose, key=lambda draft: draft.stamp), []
         waiting: list[Draft] = []
         for draft in drafts:

@@ -14,4 +14,5 @@ class ReadOptions(msgspec.Struct, frozen=True):
     hold_seconds: float = 90  # how long an unfinished block waits for its other lines
     ordered: bool = False  # each run of a source follows the one before, as in a file
     skip_info: bool = False  # klog's INFO records may be counted and not made, but for blocks and `wanted_info`
-    wanted_info: tuple[str, ...] = ("Version: ", "Starting ", "FLAG: --v=")  # how their messages start
+    wanted_info: tuple[str, ...] = ()  # how their messages start
+    line_keys: tuple[str, ...] = ("log", "message")  # the keys of a Forward entry that may hold its line

@@ -1,9 +1,8 @@
 """Prefixes that no wrapping explains, such as a CI job's or grep's, and the starts of other programs' lines."""
 
 import re
-from functools import lru_cache
 
-from otelk8s.klog.grammar import find_mark
+from otelk8s.klog.grammar import LONGEST_PREFIX, find_mark
 from otelk8s.model.timestamps import ISO_TIME, parse_instant
 
 LEVEL = r"(?:DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|CRITICAL|DEFAULT)"
@@ -12,7 +11,7 @@ SYSLOG_TIME = r"[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d"
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ISO_TIME = re.compile(ISO_TIME, re.ASCII)
-_DIGITS = re.compile(r" *\d+")
+_PADDED_NUMBER = re.compile(r"(?<! ) *+\d++")
 _FOREIGN_STARTS = (
     ISO_TIME,
     f"{SYSLOG_TIME} ",
@@ -21,7 +20,7 @@ _FOREIGN_STARTS = (
     r"[A-Z]{4}\[\d{4}",  # WARN[0012] from logrus
     r"[IWEF]\d{4} \d\d:",  # a klog header that was cut
     r"==> .* <==|-- [A-Z].* --$",  # the headings of tail and journalctl
-    r"(?:\S+@\S+)?[$#] \w",  # me@host:~$ kubectl logs
+    r"(?:[^\s@]++@\S+)?[$#] \w",  # me@host:~$ kubectl logs
 )
 FOREIGN_START = re.compile("|".join(_FOREIGN_STARTS), re.ASCII)
 
@@ -41,17 +40,20 @@ def instant_in(prefix: str, *, assume_utc: bool = False) -> int:
     return parse_instant(found.group(), assume_utc=assume_utc) if found else 0
 
 
-@lru_cache(64)
-def _shape(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern)
-
-
 def length_of_same_prefix(text: str, prefix: str) -> int:
     """How much of a line repeats an earlier line's prefix, give or take its numbers and grep's `:` and `-`."""
     if text.startswith(prefix):
         return len(prefix)
     if text == prefix.rstrip():
         return len(text)
-    literal = (re.escape(part).replace(r"\-", ":").replace(":", "[:-]") for part in _DIGITS.split(prefix))
-    match = _shape(r" *\d+".join(literal)).match(text)
-    return match.end() if match else 0
+    first, *others = _PADDED_NUMBER.split(prefix.replace("-", ":"))
+    start = text[: 2 * LONGEST_PREFIX].replace("-", ":")
+    if not start.startswith(first):
+        return 0
+    position = len(first)
+    for between in others:
+        number = _PADDED_NUMBER.match(start, position)
+        if not (number and start.startswith(between, number.end())):
+            return 0
+        position = number.end() + len(between)
+    return position

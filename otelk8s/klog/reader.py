@@ -9,8 +9,8 @@ from otelk8s.klog.fragments import Fragments
 from otelk8s.klog.grammar import END, MARK, ends_a_piece, find_mark, is_finished, opening_of
 from otelk8s.klog.lines import Line, Parsed, Tally
 from otelk8s.klog.options import ReadOptions
-from otelk8s.klog.records import RecordMaker
-from otelk8s.klog.state import Draft, Piece, SourceState
+from otelk8s.klog.records import Framed, RecordMaker
+from otelk8s.klog.state import Draft, SourceState
 
 # How Go's runtime starts its last words, which have no header: panic: runtime error: index out of range
 _PANIC = re.compile(r"panic: |fatal error: |SIG[A-Z]+: ")
@@ -27,21 +27,28 @@ class LineReader:
         self._tally = tally
 
     def take(self, state: SourceState, line: Line, now: float) -> None:
+        """Take the next line. Each step decides first and holds the line last, so one that fails does not hold it."""
         current = state.current
-        if len(line.text) > self._limits.line_length:
-            self._take_in_parts(state, line, now)
-        elif MARK.match(line.text):
-            self._start(state, line, "", now)
-        elif current and current.kind == "unplaced" and not _is_json_klog(line):
-            current.lines.append(line)
-            if len(current.lines) >= _MOST_UNPLACED_LINES:
-                state.current = None
-                for unplaced in current.lines:
-                    self.take(state, unplaced, current.since)
-        else:
-            self._take_unmarked(state, line, now)
+        try:
+            if len(line.text) > self._limits.line_length:
+                self._take_in_parts(state, line, now)
+            elif MARK.match(line.text):
+                self._start(state, line, "", now)
+            elif current and current.kind == "unplaced" and not _is_json_klog(line):
+                self._take_unplaced(state, current, line)
+            else:
+                self._take_unmarked(state, line, now)
+        except Exception as error:
+            self._maker.add_failed(state, Framed.of([line]), error)
         if state.current and state.current.kind != "unplaced":
             state.current.stamp, state.current.since = line.stamp, now
+
+    def _take_unplaced(self, state: SourceState, unplaced: Draft, line: Line) -> None:
+        unplaced.lines.append(line)
+        if len(unplaced.lines) >= _MOST_UNPLACED_LINES:
+            state.current = None
+            for held in unplaced.lines:
+                self.take(state, held, unplaced.since)
 
     def _take_in_parts(self, state: SourceState, line: Line, now: float) -> None:
         size = self._limits.line_length
@@ -80,25 +87,28 @@ class LineReader:
         self.finish(state)
         self._tally.marked += 1
         opening = opening_of(line.text)
-        draft = state.current = Draft("record", [line], unknown_prefix, wrapped=len(line.prefix) > len(unknown_prefix))
+        draft = Draft("record", [line], unknown_prefix, wrapped=len(line.prefix) > len(unknown_prefix))
         if opening["number"]:
-            draft.kind, draft.number, draft.unfinished = "piece", int(opening["number"]), True
-            if is_finished(line.text[opening.end() :]):
+            piece = line.text[opening.end() :]
+            draft.kind = "closed" if END.match(piece) else "piece"
+            draft.number, draft.unfinished = int(opening["number"]), not is_finished(piece)
+            if not draft.unfinished:
                 self._hand_over(state, draft, now)
         else:
-            draft.time = self._maker.log_time(state, line, opening)
-            draft.unfinished = line.text.endswith("=<")
+            draft.time, draft.unfinished = self._maker.log_time(state, line, opening), line.text.endswith("=<")
+        state.current = draft
 
     def _continue(self, state: SourceState, draft: Draft, line: Line, now: float) -> None:
         if draft.kind == "piece" and not draft.lines and _is_blank(line):
             self._tally.joined += 1
             return
+        finishes_a_piece = draft.kind == "piece" and draft.unfinished and ends_a_piece(line.text)
         draft.lines.append(line)
         draft.length += len(line.text)
         if draft.kind == "record":
             closes_the_value = line.text.startswith((" >", ">"))
             draft.unfinished = line.text.endswith("=<") or (draft.unfinished and not closes_the_value)
-        elif draft.unfinished and ends_a_piece(line.text):
+        elif finishes_a_piece:
             self._hand_over(state, draft, now)
         if draft.length >= self._limits.line_length:
             self._tally.past_limits.append("line_length")
@@ -122,11 +132,8 @@ class LineReader:
 
     def _hand_over(self, state: SourceState, draft: Draft, now: float) -> None:
         """Give a piece to its block. The draft stays, empty, for any text that follows the piece."""
-        piece = _piece_of(draft)
+        self._fragments.add(state, draft.number, draft.lines, now)
         draft.lines, draft.unfinished, draft.length = [], False, 0
-        if piece.kind == "end":
-            draft.kind = "closed"
-        self._fragments.add(state, draft.number, piece, now)
 
     def finish(self, state: SourceState) -> None:
         """No line will continue the current draft, so pass it on."""
@@ -137,7 +144,7 @@ class LineReader:
             draft.stamp, draft.ends_its_chunk = draft.lines[0].stamp, False
             state.loose.append(draft)
         elif draft.kind == "piece" and (draft.unfinished or draft.number in state.fragments):
-            self._fragments.add(state, draft.number, _piece_of(draft), draft.since)
+            self._fragments.add(state, draft.number, draft.lines, draft.since)
         else:
             self._maker.add_log(state, draft.lines, draft.time or draft.stamp or state.clock.last)
 
@@ -163,13 +170,3 @@ def _continues(draft: Draft, line: Line, own_text: str) -> bool:
     if draft.kind == "closed" or line.parsed or prefixes.FOREIGN_START.match(own_text):
         return False
     return not line.prefix or draft.wrapped
-
-
-def _piece_of(draft: Draft) -> Piece:
-    text = draft.lines[0].text
-    opening = opening_of(text)
-    if not opening["number"]:
-        return Piece("text", draft.lines)
-    if text.startswith('"', opening.end()):
-        return Piece("head", draft.lines)
-    return Piece("end" if END.match(text, opening.end()) else "middle", draft.lines)

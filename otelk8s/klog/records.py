@@ -1,32 +1,18 @@
-"""The one place where lines become a `Record`, and where a block gets its place in time."""
+"""The one place where lines become a `Record`."""
 
 import re
 from collections.abc import Sequence
-from zlib import crc32
 
 import msgspec
-from msgspec.structs import replace
 
-from otelk8s.klog.blocks import Head, clock_change, read_block, read_head
 from otelk8s.klog.grammar import HEADER, Unparsable
 from otelk8s.klog.lines import Line, Parsed, Stretch, Tally
 from otelk8s.klog.options import ReadOptions
+from otelk8s.klog.placing import Placer
 from otelk8s.klog.state import SourceState
 from otelk8s.klog.values import read_structured
+from otelk8s.klog.versions import ETCD_VERSION_KEY, VERSION_MESSAGES, learn_version
 from otelk8s.model.records import Origin, Record
-from otelk8s.model.timestamps import DAY, SECOND
-
-# Version: v1.31.2
-# "Starting Kubernetes Scheduler" version="v1.31.2"
-_VERSION = re.compile(r'Version: (?P<plain>v\d\S{0,60})$|"Starting [\w -]+" version="(?P<structured>v\d[^"]{0,60})"')
-_VERSION_OPENINGS = ("Version: ", '"Starting ')
-_START_UP = 5 * SECOND
-_REMEMBERED_BLOCKS = 64
-
-
-def checksum(head: Line) -> int:
-    """It tells a block from a later one with the same number, by the time in its header."""
-    return crc32(head.text[:80].encode())
 
 
 def _joined(texts: list[str]) -> str:
@@ -49,46 +35,93 @@ class Framed(msgspec.Struct, gc=False):
 
 
 class RecordMaker:
-    """Appends records to `made`. The framer, the line reader and the fragments all end here."""
+    """Appends records to `made`. The framer, the line reader and the fragments all end here.
 
-    def __init__(self, options: ReadOptions, tally: Tally) -> None:
-        self.wall = 0  # the present instant
+    No `add_` method raises. Where reading a record does, that record alone is added as plain text.
+    """
+
+    def __init__(self, options: ReadOptions, placer: Placer, tally: Tally) -> None:
+        self._placer = placer
         self.made: list[Record] = []
         self._options = options
         self._tally = tally
         # A structured message has quotes in text, and none in JSON.
         unquoted = [
-            opening.removeprefix('"').removesuffix('" ') for opening in (*options.wanted_info, *_VERSION_OPENINGS)
+            opening.removeprefix('"').removesuffix('" ') for opening in (*options.wanted_info, *VERSION_MESSAGES)
         ]
         self._wanted_info = (*unquoted, *(f'"{opening}' for opening in unquoted))
 
-    def time_of(self, state: SourceState, line: Line, header: re.Match[str] | None) -> int:
-        """The instant in a line's header, or 0."""
-        return state.clock.read(line, header, self._options.calendar, self.wall) if header else 0
-
     def log_time(self, state: SourceState, line: Line, header: re.Match[str]) -> int:
-        return self.time_of(state, line, header) or line.stamp or state.clock.last
+        return self._placer.time_of(state.clock, line, header) or line.stamp or state.clock.last
 
     def add_one_line_logs(self, state: SourceState, stretch: Stretch, start: int, stop: int) -> None:
         """Add a record for each of these lines, which have headers."""
         clock, skip_info = state.clock, self._options.skip_info
         for index in range(start, stop):
             header = stretch.openings[index]
-            time = clock.read_in_cached_minute(header) or self.log_time(state, stretch.line(index), header)
-            if skip_info and header["severity"] == "I" and self._skips(state, header.string, header.end(), time):
-                continue
-            self._add(state, time, header.string, header, stretch.origins[index], None)
+            try:
+                time = clock.read_in_cached_minute(header) or self.log_time(state, stretch.line(index), header)
+                if not (
+                    skip_info and header["severity"] == "I" and self._skips(state, header.string, header.end(), time)
+                ):
+                    self.made.append(self._record(state, time, header.string, header, stretch.origins[index], None))
+            except Exception as error:
+                self.add_failed(state, Framed.of([stretch.line(index)]), error)
 
     def add_log(self, state: SourceState, lines: Sequence[Line], time: int) -> None:
         """Add a record that is no block."""
-        first = lines[0]
-        header = HEADER.match(first.text)
-        if self._options.skip_info and len(lines) == 1 and not first.ends_run:
-            parsed = first.parsed
-            is_info = header["severity"] == "I" if header else parsed and parsed.is_klog and parsed.severity == "I"
-            if is_info and self._skips(state, first.text, header.end() if header else 0, time):
-                return
-        self._add_lines(state, time, Framed.of(lines), header)
+        first, parsed = lines[0], lines[0].parsed
+        try:
+            header = HEADER.match(first.text)
+            if self._options.skip_info and len(lines) == 1 and not first.ends_run:
+                is_info = header["severity"] == "I" if header else parsed and parsed.is_klog and parsed.severity == "I"
+                if is_info and self._skips(state, first.text, header.end() if header else 0, time):
+                    return
+            self._add(self._record_of(state, time, Framed.of(lines), header))
+        except Exception as error:
+            self.add_failed(state, Framed.of(lines), error)
+
+    def add_late_pieces(self, state: SourceState, lines: Framed, near: int) -> None:
+        """Add, as a plain log, lines of a block that has already gone out."""
+        try:
+            header = HEADER.match(lines.first.text)
+            time = self._placer.time_of(state.clock, lines.first, header) or lines.first.stamp or near
+            self._add(self._record_of(state, time, lines, header))
+            self._tally.late_pieces += 1
+        except Exception as error:
+            self.add_failed(state, lines, error)
+
+    def add_block(self, state: SourceState, number: int, lines: Framed, pieces: list[str], near: int) -> None:
+        """Add a block's record. `pieces` are the texts after each `Trace[N]: `, and `near` is a neighbour's instant."""
+        try:
+            header = HEADER.match(lines.first.text)
+            record = self._record_of(state, 0, lines, header)
+            try:
+                record.block, record.time = self._placer.read_block(
+                    state.clock, number, lines.first, header, pieces, near
+                )
+                record.severity = record.severity or "I"
+            except Unparsable:
+                record.time = self._placer.time_of(state.clock, lines.first, header) or lines.first.stamp or near
+                self._tally.unparsed_blocks += 1
+            state.note_released(number, lines.first)
+            self._add(record)
+        except Exception as error:
+            self.add_failed(state, lines, error)
+
+    def add_failed(self, state: SourceState, lines: Framed, error: Exception) -> None:
+        """Add lines as they are, without reading them."""
+        first = lines.first
+        record = self._record(state, first.stamp or state.clock.last, "\n".join(lines.texts), None, first.origin, None)
+        record.joined = lines.origins if len(lines.origins) > 1 else ()
+        self._add(record)
+        self._tally.failed += 1
+        self._tally.last_error = error.with_traceback(None)
+
+    def _add(self, record: Record) -> None:
+        self.made.append(record)
+        if record.joined:
+            self._tally.joined += len(record.joined) - 1
 
     def _skips(self, state: SourceState, text: str, message_start: int, time: int) -> bool:
         """Count an INFO record as skipped, unless it is wanted or shows where its source's log begins."""
@@ -97,18 +130,17 @@ class RecordMaker:
         self._tally.skipped += 1
         return True
 
-    def _add_lines(self, state: SourceState, time: int, lines: Framed, header: re.Match[str] | None) -> Record:
+    def _record_of(self, state: SourceState, time: int, lines: Framed, header: re.Match[str] | None) -> Record:
         first, further = lines.first, len(lines.texts) - 1
         text = _joined(lines.texts) if further else first.text
-        record = self._add(state, time, text, header, first.origin, first.parsed)
+        record = self._record(state, time, text, header, first.origin, first.parsed)
         if first.unknown_prefix:
             record.attributes = (record.attributes or {}) | {"klog.prefix": first.unknown_prefix}
         if further:
             record.joined = lines.origins
-            self._tally.joined += further
         return record
 
-    def _add(
+    def _record(
         self,
         state: SourceState,
         time: int,
@@ -118,92 +150,16 @@ class RecordMaker:
         parsed: Parsed | None,
     ) -> Record:
         if header:
-            severity, site, message, attributes = header["severity"], header["site"], text[header.end() :], None
+            record = Record(state.source, time, header["severity"], header["site"], text[header.end() :], text, origin)
         else:
             parsed = parsed or Parsed()
-            severity, site, message, attributes = parsed.severity, parsed.site, text, parsed.attributes
-        if header or (parsed and parsed.is_klog):
-            if message.startswith(_VERSION_OPENINGS) and (version := _VERSION.match(message)):
-                self._learn_version(state, version["plain"] or version["structured"], time)
-            if message[:1] == '"' and not attributes:
-                message, attributes = read_structured(message)
-        record = Record(state.source, time, severity, site, message, text, origin, attributes)
-        self.made.append(record)
+            record = Record(state.source, time, parsed.severity, parsed.site, text, text, origin, parsed.attributes)
+            if record.attributes and ETCD_VERSION_KEY in record.attributes:
+                learn_version(state, record, self.made)
+            if not parsed.is_klog:
+                return record
+        if record.message[:1] == '"' and not record.attributes:
+            record.message, record.attributes = read_structured(record.message)
+        if record.message.startswith(VERSION_MESSAGES):
+            learn_version(state, record, self.made)
         return record
-
-    def _learn_version(self, state: SourceState, version: str, time: int) -> None:
-        """The line comes a moment after the process starts, so it holds for the few records before it too."""
-        before = state.source
-        if before.version and not state.version:  # a shipper's word on the version stands
-            return
-        state.version, state.source = version, replace(before, version=version)
-        for record in reversed(self.made):
-            if record.source is before:
-                if record.time < time - _START_UP:
-                    break
-                record.source = state.source
-
-    def add_late_pieces(self, state: SourceState, lines: Sequence[Line], near: int) -> None:
-        """Add, as a plain log, lines of a block that has already gone out."""
-        header = HEADER.match(lines[0].text)
-        time = self.time_of(state, lines[0], header) or lines[0].stamp or near
-        self._add_lines(state, time, Framed.of(lines), header)
-        self._tally.late_pieces += 1
-
-    def add_block(self, state: SourceState, number: int, lines: Framed, pieces: list[str], near: int) -> None:
-        """Add a block's record. `pieces` are the texts after each `Trace[N]: `, and `near` is a neighbour's instant."""
-        first = lines.first
-        header = HEADER.match(first.text)
-        record = self._add_lines(state, 0, lines, header)
-        try:
-            head = read_head(pieces[0]) if pieces and pieces[0].startswith('"') else None
-            if head and head.local_start:
-                logged, anchor, offset = self._place_by_head(state, first, header, head)
-            else:
-                logged, anchor, offset = self._place_by_neighbours(state, first, header, near)
-            others = pieces[1:] if head else pieces
-            record.block = read_block(number, head, others, anchor, offset, self._options.limits.block_depth)
-        except Unparsable:
-            self._tally.unparsed_blocks += 1
-            record.time = self.time_of(state, first, header) or first.stamp or near
-        else:
-            end = record.block.root.end
-            record.time = logged or (first.stamp if end <= first.stamp < end + SECOND else end)
-            record.severity = record.severity or "I"
-            if head and head.local_start:
-                state.clock.saw(record.time)
-        state.released[number] = checksum(first)
-        if len(state.released) > 2 * _REMEMBERED_BLOCKS:
-            state.released = dict(list(state.released.items())[-_REMEMBERED_BLOCKS:])
-
-    def _place_by_head(
-        self, state: SourceState, line: Line, header: re.Match[str] | None, head: Head
-    ) -> tuple[int, int, int]:
-        """The instant in the header or 0, the instant of the block's start, and the zone that it started in."""
-        clock = state.clock
-        local_end = head.local_start + (head.total or 0)
-        clock.learn(local_end - local_end % DAY, head.offset)
-        logged = self.time_of(state, line, header)
-        offset = clock.minute_offset if logged else clock.offset_at(local_end, line.stamp, self._options.calendar)
-        if head.offset is not None:
-            offset = head.offset
-        elif logged and head.total is not None:
-            # A block is logged as it ends, so a gap of an hour between the two is a daylight-saving change.
-            change = clock_change(logged - (local_end - offset))
-            if change < 0 and clock.offset is None:  # it ended in the second run of a repeated hour
-                clock.last = logged - change
-                clock.forget_minute()
-                logged = self.time_of(state, line, header)
-            offset = clock.minute_offset - change
-        return logged, head.local_start - offset, offset
-
-    def _place_by_neighbours(
-        self, state: SourceState, line: Line, header: re.Match[str] | None, near: int
-    ) -> tuple[int, int, int]:
-        """The instant in the header or 0, an instant near the block's end, and the zone."""
-        clock = state.clock
-        logged = self.time_of(state, line, header)
-        within_the_last_day = self.wall - DAY // 2
-        anchor = logged or line.stamp or near or clock.first or within_the_last_day
-        offset = clock.minute_offset if clock.minute else clock.offset_at(anchor, 0, self._options.calendar)
-        return logged, anchor, offset

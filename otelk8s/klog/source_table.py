@@ -1,92 +1,164 @@
-"""The state of every source: which of them hold lines, which have changed, and how they are saved."""
+"""The state of every source: when each is next due, how much they hold, and what has to be saved."""
 
-from collections.abc import Collection, Mapping
+import heapq
+import itertools
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 
 from otelk8s.klog.clock import Clock
 from otelk8s.klog.options import ReadOptions
+from otelk8s.klog.saving import Rows, SavedState, decode_row, is_page, merge_page
 from otelk8s.klog.state import SETTLE_SECONDS, SourceState
+from otelk8s.model.limits import MIB
 from otelk8s.model.sources import Source
 
 RESTART_GRACE = 2.0  # seconds for senders to connect again
-_STATE = msgspec.msgpack.Decoder(SourceState)
+_MOST_IDLE_BYTES = 32 * MIB  # of the sources that hold no lines
 
 
 class SourceTable:
-    """States by `Source.key`."""
+    """States by `Source.key`. A state that it hands out counts as changed, and no call looks at any other."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions, due_of: Callable[[SourceState], float]) -> None:
         self.runs = 0  # the serial number of the latest run
         self._options = options
-        self._states: dict[str, SourceState] = {}  # the longest silent first
-        self._in_use: dict[Source, SourceState] = {}  # by the run that is being read
-        self._holding: dict[str, SourceState] = {}
-        self._held_bytes: dict[str, int] = {}
-        self._changed: dict[str, bytes | None] = {}
+        self._due_of = due_of
+        self._all: OrderedDict[str, SavedState] = OrderedDict()  # the longest silent first
+        self._in_this_run: dict[Source, SourceState] = {}
+        self._unscheduled: dict[str, SavedState] = {}
+        self._dues: dict[str, float] = {}  # of each source that holds anything
+        self._schedule: list[tuple[float, str]] = []  # a heap of dues and keys; one that is not in `_dues` is stale
+        self._unsaved: dict[str, SavedState] = {}
+        self._rows: Rows = {}
+        self._page_numbers = itertools.count()
+        self._held_lines = self._held_bytes = self._idle_bytes = 0
+
+    def start_run(self) -> None:
+        self.runs += 1
+        self._in_this_run.clear()
 
     def state_of(self, source: Source) -> SourceState:
-        """A source's state, which the caller may change until `note_changes`."""
-        state = self._in_use.get(source)
+        state = self._in_this_run.get(source)
         if not state:
             key = source.key
-            state = self._states.pop(key, None) or SourceState(source, Clock())
-            self._states[key] = self._in_use[source] = state
+            if key in self._all:
+                self._all.move_to_end(key)
+            else:
+                self._all[key] = SavedState(SourceState(source, Clock()), self._page_numbers)
+            state = self._in_this_run[source] = self._hand_out(key)
         return state
 
-    def note_changes(self) -> None:
-        for state in self._in_use.values():
-            self.note(state)
-        self._in_use.clear()
+    def _hand_out(self, key: str) -> SourceState:
+        saved = self._unscheduled[key] = self._unsaved[key] = self._all[key]
+        return saved.state
 
-    def note(self, state: SourceState) -> None:
-        key = state.source.key
-        self._changed[key] = packed = msgspec.msgpack.encode(state)
-        if state.holds:
-            self._holding[key], self._held_bytes[key] = state, len(packed)
-        elif key in self._holding:
-            del self._holding[key], self._held_bytes[key]
+    def holds(self) -> bool:
+        self._update_schedule()
+        return bool(self._dues)
 
-    def holding(self) -> Collection[SourceState]:
-        return self._holding.values()
+    def holding(self) -> Iterator[SourceState]:
+        self._update_schedule()
+        return (self._all[key].state for key in self._dues)
 
-    def holding_too_much(self) -> SourceState | None:
-        """Past the limit on held bytes, the source that holds most."""
-        if sum(self._held_bytes.values()) <= self._options.limits.held_bytes:
-            return None
-        return self._holding[max(self._held_bytes, key=self._held_bytes.__getitem__)]
+    def due_by(self, now: float) -> list[SourceState]:
+        self._update_schedule()
+        due = []
+        while self._schedule and self._schedule[0][0] <= now:
+            time, key = heapq.heappop(self._schedule)
+            if self._dues.get(key) == time:
+                del self._dues[key]
+                due.append(self._hand_out(key))
+        return due
 
-    def one_too_many(self) -> SourceState | None:
-        """Past the limit on sources, the one that has been silent longest."""
-        return next(iter(self._states.values())) if len(self._states) > self._options.limits.sources else None
+    def _update_schedule(self) -> None:
+        for key, saved in self._unscheduled.items():
+            if not saved.state.holds:
+                self._dues.pop(key, None)
+            elif (due := self._due_of(saved.state)) < self._dues.get(key, math.inf):
+                self._dues[key] = due  # a later due can wait: the earlier one only brings a look that finds nothing
+                heapq.heappush(self._schedule, (due, key))
+        self._unscheduled.clear()
+        if len(self._schedule) > 2 * len(self._dues) + 64:
+            self._schedule = sorted((due, key) for key, due in self._dues.items())
 
-    def forget(self, state: SourceState) -> None:
-        del self._states[state.source.key]
-        self._changed[state.source.key] = None
+    def held_lines(self) -> int:
+        self._update_rows()
+        return self._held_lines
 
-    def changes(self) -> dict[str, bytes | None]:
-        changed, self._changed = self._changed, {}
-        return changed
+    def past_held_bytes(self) -> Iterator[SourceState]:
+        """The sources that hold most, until the caller has emptied enough of them."""
+        self._update_rows()
+        limit = self._options.limits.held_bytes
+        if self._held_bytes <= limit:
+            return
+        self._update_schedule()
+        for key in sorted(self._dues, key=lambda key: self._all[key].size, reverse=True):
+            if self._held_bytes > limit and self._all[key].lines:
+                yield self._hand_out(key)
+                self._update_rows()
 
-    def restore(self, saved: Mapping[str, bytes], now: float) -> int:
+    def past_sources(self) -> Iterator[SourceState]:
+        """The longest silent sources, while too many are remembered. Each is forgotten once the caller emptied it."""
+        self._update_rows()
+        while len(self._all) > self._options.limits.sources or self._idle_bytes > _MOST_IDLE_BYTES:
+            key = next(iter(self._all))
+            yield self._hand_out(key)
+            self._update_schedule()
+            self._update_rows()
+            self._count(self._all.pop(key), -1)
+            self._rows[key] = None
+
+    def _update_rows(self) -> None:
+        for saved in self._unsaved.values():
+            self._count(saved, -1)
+            saved.update(self._rows)
+            self._count(saved, +1)
+        self._unsaved.clear()
+        if self._options.ordered:  # files are only measured, never saved
+            self._rows.clear()
+
+    def _count(self, saved: SavedState, sign: int) -> None:
+        self._held_lines += sign * saved.lines
+        if saved.lines:
+            self._held_bytes += sign * saved.size
+        else:
+            self._idle_bytes += sign * saved.size
+
+    def changes(self) -> Rows:
+        self._update_rows()
+        rows, self._rows = self._rows, {}
+        return rows
+
+    def restore(self, rows: Mapping[str, bytes], now: float) -> int:
+        pages = sorted(key for key in rows if is_page(key))
         unreadable = 0
-        for key, packed in saved.items():
+        for key in [*(key for key in rows if not is_page(key)), *pages]:
             try:
-                state = self._states[key] = _STATE.decode(packed)
+                row = decode_row(rows[key])
             except (msgspec.DecodeError, UnicodeDecodeError):
                 unreadable += 1
                 continue
-            self.runs = max(self.runs, state.run)
-            self._restart_waits(state, now + RESTART_GRACE)
-            if state.holds:
-                self._holding[key], self._held_bytes[key] = state, len(packed)
+            self.runs = max(self.runs, row.run)
+            saved = self._all.setdefault(row.source.key, SavedState(row, self._page_numbers))
+            if saved.state is not row:
+                merge_page(saved.state, row)
+        for key in self._all:
+            self._restart_waits(self._hand_out(key), now + RESTART_GRACE)
+        # Pages are written afresh with the next commit. Without any, the store has every row already.
+        self._rows = dict.fromkeys(pages)
+        self._update_rows()
+        if not any(map(is_page, self._rows)):
+            self._rows.clear()
         return unreadable
 
     def _restart_waits(self, state: SourceState, now: float) -> None:
         hold_seconds = self._options.hold_seconds
-        state.partial_since = now
+        state.partial_since, state.settled = now, False
         for draft in state.loose:
             draft.since = now
         for fragment in state.fragments.values():
-            waits_long = fragment.due - fragment.opened >= hold_seconds
+            waits_long = fragment.due - fragment.opened >= hold_seconds - 0.001  # give or take a float's rounding
             fragment.opened, fragment.due = now, now + (hold_seconds if waits_long else SETTLE_SECONDS)

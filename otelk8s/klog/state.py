@@ -4,16 +4,25 @@ These types are saved in the state directory, so their stored field names and ki
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
+from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 
 from otelk8s.klog.clock import Clock
 from otelk8s.klog.lines import Line
+from otelk8s.klog.pieces import Piece, PieceSummary
 from otelk8s.model.sources import Source
 
 SETTLE_SECONDS = 0.5  # how long what looks whole waits for a chunk that is a little late
+_REMEMBERED_BLOCKS = 64
+
+
+def checksum(first: Line) -> int:
+    """It tells a block from a later one with the same number, by the time in its header."""
+    return crc32(first.text[:80].encode())
 
 
 class Draft(msgspec.Struct, omit_defaults=True):
@@ -32,14 +41,7 @@ class Draft(msgspec.Struct, omit_defaults=True):
     since: float = 0  # when it began to wait
 
 
-class Piece(msgspec.Struct, gc=False):
-    """A line of a block, with any lines that continue it. A `text` piece is stray lines that followed one."""
-
-    kind: Literal["head", "middle", "end", "text"]
-    lines: list[Line]
-
-
-class Fragment(msgspec.Struct, omit_defaults=True):
+class Fragment(msgspec.Struct, omit_defaults=True, dict=True):
     """The pieces of one block that have come so far."""
 
     pieces: list[Piece]
@@ -50,6 +52,22 @@ class Fragment(msgspec.Struct, omit_defaults=True):
     end: int = -1
     doubled: bool = False  # its head came twice, as where two exports overlap
 
+    @cached_property
+    def summary(self) -> PieceSummary:
+        """It is not saved, so it is made again after a restart."""
+        summary = PieceSummary()
+        for piece in self.pieces:
+            summary.add(piece)
+        return summary
+
+    def append(self, piece: Piece) -> None:
+        self.summary.add(piece)
+        if piece.kind == "head":
+            self.head = len(self.pieces)
+        elif piece.kind == "end":
+            self.end = len(self.pieces)
+        self.pieces.append(piece)
+
 
 class SourceState(msgspec.Struct, omit_defaults=True):
     """All that is known and held of one process's log."""
@@ -59,11 +77,16 @@ class SourceState(msgspec.Struct, omit_defaults=True):
     version: str = ""  # as the log itself gave it
     current: Draft | None = None
     loose: list[Draft] = []
+    settled: bool = False  # the loose ends have been tried against each other since the last one came
     fragments: dict[int, Fragment] = {}  # by the block's number
     released: dict[int, int] = {}  # a checksum of the first line of each block that lately went out, by number
     partial: list[Line] = []  # the parts of a line that the container runtime cut
     partial_since: float = 0
     run: int = 0  # the serial number of the last run that had lines of this source
+    # What the unwrapper has learnt of the lines that come under this source.
+    last_inner: Source | None = None  # the source that the last wrapped line named, if that is another
+    pod_prefixes: set[str] = set()  # stern's
+    envelope_shapes: set[str] = set()
 
     def describe(self, source: Source) -> None:
         """Take what a shipper now says of the source. Its word on the version replaces the log's."""
@@ -78,6 +101,14 @@ class SourceState(msgspec.Struct, omit_defaults=True):
     @property
     def holds(self) -> bool:
         return bool(self.current or self.loose or self.fragments or self.partial)
+
+    def note_released(self, number: int, first: Line) -> None:
+        self.released[number] = checksum(first)
+        if len(self.released) > 2 * _REMEMBERED_BLOCKS:
+            self.released = dict(list(self.released.items())[-_REMEMBERED_BLOCKS:])
+
+    def count_lines(self) -> int:
+        return len(list(self.held_lines()))
 
     def held_lines(self) -> Iterator[Line]:
         for draft in filter(None, [*self.loose, self.current]):

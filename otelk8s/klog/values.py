@@ -17,7 +17,7 @@ _SHORT_ESCAPES = dict(zip(b'abfnrtv\\"', b'\a\b\f\n\r\t\v\\"', strict=True))
 
 _KEY = re.compile(r' (?P<key>[^\s="]{1,200}+)=')
 _WORD = re.compile(r"\S*")
-_BRACKET_OR_STRING = re.compile(rf"(?P<opens>[\[{{])|(?P<closes>[\]}}])|{QUOTED}")
+_BRACKET_OR_STRING = re.compile(rf"(?P<opens>[\[{{])|(?P<closes>[\]}}])|{QUOTED}|\\.")
 # A value of several lines is indented, between `key=<` and a line that starts with ` >`.
 _MULTI_LINE_END = re.compile(r"\n ?>(?= |$)", re.MULTILINE)
 _MULTI_LINE_INDENT = re.compile(r"^(?:\t| {1,8})", re.MULTILINE)

@@ -36,6 +36,13 @@ def midnight(year: int, month: int, day: int) -> int:
     return (date(year, month, day).toordinal() - _EPOCH_DAY) * DAY
 
 
+def clamp(instant: int) -> int:
+    """The nearest instant that OTLP can carry."""
+    if instant < 0:
+        return 0
+    return instant if instant <= LAST_INSTANT else LAST_INSTANT
+
+
 def zone_offset(zone: str) -> int:
     """The offset of `+0200` or `-05:30`."""
     size = int(zone[1:3]) * HOUR + int(zone[-2:]) * MINUTE

@@ -5,11 +5,11 @@ To add one, add its pattern to `LAYERS`. The groups `time`, `node`, `program`, `
 """
 
 import re
-from functools import lru_cache
 
 from msgspec.structs import replace
 
-from otelk8s.klog.prefixes import LEVEL, SYSLOG_TIME
+from otelk8s.klog.prefixes import LEVEL
+from otelk8s.model.memo import Memo
 from otelk8s.model.sources import Source, cloudwatch_attributes, with_resource
 from otelk8s.model.timestamps import ISO_TIME, parse_instant
 
@@ -17,6 +17,8 @@ _TIME = f"(?P<time>{ISO_TIME})"
 _NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 _NODE = r"(?P<node>[\w.-]{1,253})"
 _PROGRAM = r"(?!Trace\[)(?P<program>[\w.@/-]{1,100})(?:\[\d+\])?: ?"
+# In the host's language: Mar, mars, févr. or 3月
+_MONTH = r"[A-Za-z\x80-\uffff]{2,10}\.?|\d\d?[月월]"
 _MARK_FOLLOWS = r"(?=[IWEF]\d{4} \d\d:|Trace\[\d)"
 
 
@@ -43,7 +45,7 @@ LAYERS = (
     # kubectl logs --timestamps, or a cloud's viewer: INFO 2025-03-14T09:26:50.000100Z
     _layer(rf"(?:{LEVEL}\s)?{_TIME}(?:[ \t]|$)"),
     # journalctl: Mar 14 09:26:50 node-1 k3s[812]:
-    _layer(rf"(?:<\d{{1,3}}>)?{SYSLOG_TIME}(?:\.\d+)? {_NODE} {_PROGRAM}"),
+    _layer(rf"(?:<\d{{1,3}}>)?(?:{_MONTH}) +\d\d? \d\d:\d\d:\d\d(?:\.\d+)? {_NODE} {_PROGRAM}"),
     # kubectl logs --prefix: [pod/kube-apiserver-node-1/kube-apiserver]
     _layer(rf"\[pod/(?P<pod>{_NAME})/(?P<container>{_NAME})\] "),
     # Google Cloud's viewer: [resource.labels.containerName: kube-apiserver]
@@ -68,11 +70,24 @@ def read_layer(prefix: re.Match[str], source: Source, stamp: int) -> tuple[Sourc
     """The source and the stamp, with what a prefix says laid over them."""
     named = prefix.groupdict("")
     stamp = parse_instant(named.pop("time", "")) or stamp
-    return _located(source, **named), stamp
+    return _LOCATED[source, tuple(named.items())] if named else source, stamp
 
 
-@lru_cache(1024)
-def _located(source: Source, **named: str) -> Source:
+def known_pod_prefix(text: str, known: set[str]) -> str:
+    """Stern's prefix of two or three words, where an earlier line has shown it to be one."""
+    words = text.split(" ", 3)
+    starts = (" ".join([*words[:count], ""]) for count in (2, 3) if count < len(words))
+    return next(filter(known.__contains__, starts), "")
+
+
+def of_pod_prefix(prefix: str, source: Source) -> Source:
+    *_, namespace, pod, container = "", *prefix.split()
+    return _LOCATED[source, (("namespace", namespace), ("pod", pod), ("container", container))]
+
+
+def _located(source_and_groups: tuple[Source, tuple[tuple[str, str], ...]]) -> Source:
+    source, groups = source_and_groups
+    named = dict(groups)
     if "stream" in named:
         return replace(source, stream=named["stream"])
     if "program" in named:
@@ -86,3 +101,6 @@ def _located(source: Source, **named: str) -> Source:
     if "log_stream" in named:
         return with_resource(replace(source, name=named["log_stream"]), cloudwatch_attributes("", named["log_stream"]))
     return source
+
+
+_LOCATED = Memo(_located)

@@ -8,23 +8,24 @@ import re
 from itertools import groupby
 from typing import Any, cast
 
-import msgspec
 from msgspec.structs import replace
 
-from otelk8s.klog.grammar import MARK, find_mark
-from otelk8s.klog.lines import Line, Parsed, Stretch, Tally
+from otelk8s.klog.grammar import MARK
+from otelk8s.klog.lines import Line, Parsed, Stretch, Tally, line_of
 from otelk8s.klog.options import ReadOptions
-from otelk8s.klog.prefixes import unknown_prefix, without_colour
+from otelk8s.klog.prefixes import unknown_prefix
 from otelk8s.klog.source_table import SourceTable
 from otelk8s.model.records import Run
 from otelk8s.model.sources import Source
 from otelk8s.wrappings import envelopes, prefixes
+from otelk8s.wrappings.allowance import Allowance
 from otelk8s.wrappings.flattened import ONE_LINE, lines_in, split_flattened
 from otelk8s.wrappings.order import is_newest_first
+from otelk8s.wrappings.recognizing import NEED_CLEANING, cleaned, open_event, take_document, take_etcd_text
 
-_NEED_CLEANING = "\n\r\x1b\xa0"
+_NO_RUN = Run(Source(), [], [], [])
 _DEEPEST_WRAPPING = 8
-_MOST_REMEMBERED = 100
+_MOST_POD_PREFIXES = 100
 _MOST_PARTS = 1000
 _DOCKER_CUT = 16_000  # Docker cuts at 16 KiB; decoded, that may be fewer characters
 
@@ -37,42 +38,42 @@ class Unwrapper:
         self._sources = sources
         self._tally = tally
         self._stretches: list[Stretch] = []
-        self._now = -1.0
-        self._splits_left = 0  # past it, a shipped record that holds many lines stays one log
-        self._shapes: set[str] = set()
-        self._pod_prefixes: dict[str, Source] = {}
-        self._last_inner: dict[Source, Source] = {}
+        self._allowance = Allowance(options, tally)
+        self._now = 0.0
+        self._run = _NO_RUN
 
     def unwrap(self, run: Run, now: float) -> list[Stretch]:
-        if now != self._now:
-            self._now, self._splits_left = now, self._limits.message_records
-        source, texts, joined = run.source, run.texts, "".join(run.texts)
+        source, joined = run.source, "".join(run.texts)
         if "\n" in joined:
-            texts = [text.removesuffix("\n") for text in texts]
-            joined = "".join(texts)
+            run = replace(run, texts=[text.removesuffix("\n") for text in run.texts])
+            joined = "".join(run.texts)
+        self._run, self._now = run, now
+        self._allowance.start_run(source, len(joined), now)
+        texts, state = run.texts, self._sources.state_of(source)
         # A line that opens with a mark and is only one needs no unwrapping, unless it has to be cleaned.
-        needs_cleaning = any(character in joined for character in _NEED_CLEANING)
+        needs_cleaning = any(character in joined for character in NEED_CLEANING)
         openings = [None] * len(texts) if needs_cleaning else map(ONE_LINE.match, texts)
         index = 0
         for are_bare, group in groupby(openings, bool):
             alike = list(group)
             stop = index + len(alike)
-            while index < stop and (not are_bare or source in self._last_inner):
-                self._unwrap(Line(texts[index], run.stamps[index], run.origins[index]), source, 0)
+            while index < stop and (not are_bare or state.last_inner):
+                self._unwrap(line_of(run, index), source, 0)
                 index += 1
             if index < stop:
-                self._stretch_of(source).add_bare(run, index, cast("list[re.Match[str]]", alike[index - stop :]))
+                self._stretch_of(source).add_bare(index, cast("list[re.Match[str]]", alike[index - stop :]))
                 index = stop
         return self._drain()
 
     def unwrap_partial(self, source: Source) -> list[Stretch]:
         """Stop waiting for the rest of a line that the container runtime cut."""
+        self._run = replace(_NO_RUN, source=source)
         self._unwrap_parts(source, 0)
         return self._drain()
 
     def _stretch_of(self, source: Source) -> Stretch:
         if not self._stretches or self._stretches[-1].source != source:
-            self._stretches.append(Stretch(source))
+            self._stretches.append(Stretch(source, self._run))
         return self._stretches[-1]
 
     def _add(self, line: Line, source: Source) -> None:
@@ -80,60 +81,81 @@ class Unwrapper:
 
     def _drain(self) -> list[Stretch]:
         stretches, self._stretches = self._stretches, []
-        for last in {stretch.source: stretch for stretch in stretches}.values():
+        for last in {stretch.source: stretch for stretch in stretches if stretch.openings}.values():
             last.line(-1).ends_run = True
+        self._run = _NO_RUN
         return stretches
 
     def _unwrap(self, line: Line, source: Source, depth: int) -> None:
         """One given line may hold several, or a batch of them."""
-        line.text = text = _cleaned(line.text)
-        if "\n" not in text:
-            line.text = text.rstrip("\r")
-            self._peel(line, source, depth)
-        elif text.startswith(("{", "[")) and (document := envelopes.read_json(text)) is not None:
-            self._open(line, document, source, depth)
-        elif MARK.search(text) and self._may_split(text.count("\n")):
-            first, *others = text.split("\n")
-            self._peel(replace(line, text=first.rstrip("\r")), source, depth)
-            for other in others:
-                self._peel(Line(other.rstrip("\r"), line.stamp, line.origin), source, depth)
-        else:
-            line.parsed = line.parsed or Parsed()  # its shipper has joined it already
-            self._add(line, source)
+        try:
+            line.text = text = cleaned(line.text)
+            if "\n" not in text:
+                line.text = text.rstrip("\r")
+                self._peel(line, source, depth)
+            elif text.startswith(("{", "[")) and (document := envelopes.read_json(text)) is not None:
+                self._open(line, document, source, depth)
+            elif MARK.search(text) and (further := self._allowance.further_line(line, text.count("\n"))):
+                first, *others = text.split("\n")
+                self._peel(replace(line, text=first.rstrip("\r")), source, depth)
+                for other in others:
+                    self._peel(replace(further, text=other.rstrip("\r")), source, depth)
+            else:
+                line.parsed = line.parsed or Parsed()  # its shipper has joined it already
+                self._add(line, source)
+        except Exception as error:
+            self._fail(line, source, error)
 
-    def _may_split(self, more_lines: int) -> bool:
-        if more_lines > self._splits_left:
-            self._tally.past_limits.append("message_records")
-            return False
-        self._splits_left -= more_lines
-        self._tally.split += more_lines
-        return True
+    def _fail(self, line: Line, source: Source, error: Exception) -> None:
+        line.text = line.prefix + line.text
+        self._stretch_of(source).failed.append((line, error))
 
     def _peel(self, line: Line, outer: Source, depth: int) -> None:
         """Take off each prefix. `outer` is the source that the line came under."""
         source = outer
-        for _ in range(depth, _DEEPEST_WRAPPING):
-            text = line.text
-            if mark := MARK.match(text):
-                texts = lines_in(text, wrapped=bool(line.prefix or source.stream))
-                self._add_lines(line, texts, outer, source, depth, continues=not mark["severity"])
-                return
-            if cri := prefixes.CRI.match(text):
-                source, line.stamp = prefixes.read_layer(cri, source, line.stamp)
-                line.text, line.prefix = text[cri.end() :], ""
-                self._join_parts(line, source, depth, partial=cri["tag"] == "P")
-                return
-            if layer := prefixes.match_layer(text):
-                prefix = layer.group()
-                source, line.stamp = prefixes.read_layer(layer, source, line.stamp)
-                if layer.re is prefixes.STERN and len(self._pod_prefixes) < _MOST_REMEMBERED:
-                    self._pod_prefixes[prefix] = source
-            elif prefix := next((known for known in self._pod_prefixes if text.startswith(known)), ""):
-                source = self._pod_prefixes[prefix]
-            else:
-                break
-            line.prefix, line.text = line.prefix + prefix, text[len(prefix) :]
-        if depth < _DEEPEST_WRAPPING and (document := _document_in(line.text)) is not None:
+        try:
+            for _ in range(depth, _DEEPEST_WRAPPING):
+                text = line.text
+                if mark := MARK.match(text):
+                    texts = lines_in(text, wrapped=bool(line.prefix or source.stream))
+                    self._add_lines(line, texts, outer, source, depth, continues=not mark["severity"])
+                    return
+                if text.startswith("{"):
+                    break
+                if cri := prefixes.CRI.match(text):
+                    source, line.stamp = prefixes.read_layer(cri, source, line.stamp)
+                    line.text, line.prefix = text[cri.end() :], ""
+                    self._join_parts(line, self._allowance.admit(source, outer), depth, partial=cri["tag"] == "P")
+                    return
+                if take_etcd_text(line):
+                    self._add(line, source)
+                    return
+                inner = self._peel_layer(line, source)
+                if not inner:
+                    break
+                source = self._allowance.admit(inner, source)
+            self._unwrap_unmarked(line, outer, source, depth)
+        except Exception as error:
+            self._fail(line, source, error)
+
+    def _peel_layer(self, line: Line, source: Source) -> Source | None:
+        """Take off one prefix and return the source that it names, or None where no layer fits."""
+        known = self._sources.state_of(self._run.source).pod_prefixes
+        if layer := prefixes.match_layer(line.text):
+            prefix = layer.group()
+            source, line.stamp = prefixes.read_layer(layer, source, line.stamp)
+            if layer.re is prefixes.STERN and len(known) < _MOST_POD_PREFIXES:
+                known.add(prefix.lstrip(" >"))
+        elif known and (prefix := prefixes.known_pod_prefix(line.text, known)):
+            source = prefixes.of_pod_prefix(prefix, source)
+        else:
+            return None
+        line.prefix, line.text = line.prefix + prefix, line.text[len(prefix) :]
+        return source
+
+    def _unwrap_unmarked(self, line: Line, outer: Source, source: Source, depth: int) -> None:
+        """What no layer fits is JSON or logfmt, klog behind an unknown prefix, or other text."""
+        if depth < _DEEPEST_WRAPPING and (document := take_document(line)) is not None:
             self._open(line, document, source, depth)
         elif prefix := unknown_prefix(line.text):
             first, *others = split_flattened(line.text[len(prefix) :])
@@ -145,63 +167,59 @@ class Unwrapper:
         self, line: Line, texts: list[str], outer: Source, source: Source, depth: int, *, continues: bool
     ) -> None:
         """Add the lines that were found in one. `continues` is false where the first has a header."""
-        line.text, *others = texts
-        if others and not self._may_split(len(others)):
-            line.text, others = " ".join(texts), []
+        further = self._allowance.further_line(line, len(texts) - 1) if len(texts) > 1 else None
+        line.text = texts[0] if further else " ".join(texts)
+        state = self._sources.state_of(outer)
         if continues and not line.prefix:
             # Some viewers wrap only a record's first line, so a bare line follows the last wrapped one.
-            self._add(line, self._last_inner.get(outer, source))
+            self._add(line, state.last_inner or source)
         else:
+            state.last_inner = None if source == outer else source
             self._add(line, source)
-            self._last_inner.pop(outer, None)
-            if len(self._last_inner) > _MOST_REMEMBERED:
-                self._last_inner.clear()
-            if source != outer:
-                self._last_inner[outer] = source
-        for text in others:
+        if not further:
+            return
+        for text in texts[1:]:
             if MARK.match(text):
-                self._add(Line(text, line.stamp, line.origin), source)
+                self._add(replace(further, text=text), source)
             else:
-                self._peel(Line(text, line.stamp, line.origin), outer, depth + 1)
+                self._peel(replace(further, text=text), outer, depth + 1)
 
     def _open(self, line: Line, document: Any, source: Source, depth: int) -> None:
         """Open JSON or logfmt, which is one event or a batch of them."""
+        shapes = self._sources.state_of(self._run.source).envelope_shapes
         events = list(envelopes.events_of(document, {}))
         if len(events) == 1 and events[0] is document and isinstance(document, dict):
-            opened = envelopes.open_envelope(line.text, document, source, line.stamp, self._shapes)
-            self._unwrap_contents(line, opened, depth)
-        elif any(map(envelopes.carries_a_line, events)) and self._may_split(len(events) - 1):
-            batch = [self._open_event(event, source, line.stamp) for event in events]
+            opened = envelopes.open_envelope(line.text, document, source, line.stamp, shapes)
+            self._unwrap_contents(line, opened, source, depth)
+            return
+        if any(map(envelopes.carries_a_line, events)) and (
+            further := self._allowance.further_line(line, len(events) - 1)
+        ):
+            batch = [open_event(event, source, line.stamp, shapes) for event in events]
             if is_newest_first((opened.stamp, opened.text) for opened in batch):
                 batch.reverse()
-            for opened in batch:
-                self._unwrap_contents(Line("", origin=line.origin), opened, depth)
+            self._unwrap_contents(Line("", origin=line.origin), batch[0], source, depth)
+            for opened in batch[1:]:
+                self._unwrap_contents(replace(further), opened, source, depth)
         else:
             line.parsed = Parsed()
             self._add(line, source)
 
-    def _open_event(self, event: Any, source: Source, stamp: int) -> envelopes.Opened:
-        if isinstance(event, str):
-            return envelopes.Opened(event, source, stamp)
-        whole = msgspec.json.encode(event).decode()
-        if not isinstance(event, dict):
-            return envelopes.Opened(whole, source, stamp, Parsed(), final=True)
-        return envelopes.open_envelope(whole, event, source, stamp, self._shapes)
-
-    def _unwrap_contents(self, line: Line, opened: envelopes.Opened, depth: int) -> None:
+    def _unwrap_contents(self, line: Line, opened: envelopes.Opened, outer: Source, depth: int) -> None:
         line.text, line.stamp, line.parsed = opened.text, opened.stamp, opened.parsed
+        source = self._allowance.admit(opened.source, outer)
         if opened.final:
             if opened.parsed and opened.parsed.is_klog:
                 line.text, line.prefix = line.text.removesuffix("\n"), ""
-            self._add(line, opened.source)
+            self._add(line, source)
         elif opened.parsed:
-            self._unwrap(line, opened.source, depth + 1)
+            self._unwrap(line, source, depth + 1)
         else:
             line.prefix = ""
-            parts = self._sources.state_of(opened.source).partial
+            parts = self._sources.state_of(source).partial
             if parts and _was_whole(parts[-1], line, partial=opened.partial):
-                self._unwrap_parts(opened.source, depth)
-            self._join_parts(line, opened.source, depth, partial=opened.partial)
+                self._unwrap_parts(source, depth)
+            self._join_parts(line, source, depth, partial=opened.partial)
 
     def _join_parts(self, line: Line, source: Source, depth: int, *, partial: bool) -> None:
         """A container runtime cuts a long line, and marks each part but the last as partial."""
@@ -221,24 +239,6 @@ class Unwrapper:
         parts, state.partial = state.partial, []
         self._tally.joined += len(parts) - 1
         self._unwrap(replace(parts[0], text="".join(part.text for part in parts)), source, depth + 1)
-
-
-def _cleaned(text: str) -> str:
-    """Text without its newline or a BOM, and klog without a terminal's colours or a browser's no-break spaces."""
-    text = text.removesuffix("\n").removeprefix("\ufeff")
-    if "\x1b" in text and MARK.search(plain := without_colour(text)):
-        text = plain
-    if "\xa0" in text and (mark := find_mark(plain := text.replace("\xa0", " "))):
-        spaces_are_syntax = "Trace[" in plain or "\xa0" in text[: mark.end()] or plain.startswith('"', mark.end())
-        return plain if spaces_are_syntax else text
-    return text
-
-
-def _document_in(text: str) -> Any:
-    bare = text.lstrip(" >")
-    if bare.startswith(("{", "[{", '["', "[[")):
-        return envelopes.read_json(bare.rstrip().removesuffix(","))
-    return envelopes.read_logfmt(bare)
 
 
 def _was_whole(held: Line, following: Line, *, partial: bool) -> bool:

@@ -3,11 +3,13 @@
 import math
 import random
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otelk8s.klog import saving
 from otelk8s.model.limits import Limits
 from otelk8s.model.sources import Source
 from tests.support import SAMPLE, logs
@@ -93,19 +95,20 @@ def test_past_a_limit_the_held_text_goes_out(limits, sources):
     assert sorted(record.block.number for record in records + assembler.expire(math.inf)) == list(range(10))
 
 
-@given(st.integers(0, 2**32), st.sampled_from([1, 3, 12]), st.booleans())
-def test_any_cuts_in_any_order_give_what_the_file_gives(seed, largest, restarts):
+@given(st.integers(0, 2**32), st.sampled_from([1, 3, 12]), st.sampled_from([0, 0.3, 1]), st.sampled_from([600, 32_000]))
+def test_any_cuts_in_any_order_give_what_the_file_gives(seed, largest, restart_share, largest_row):
     rng = random.Random(seed)
     chunks = cut(list(logs.with_stamps(MULTI_LINE)), rng, largest)
     rng.shuffle(chunks)
     assembler, saved, records = assembler_of(), {}, []
-    for chunk in chunks:
-        records += feed(assembler, chunk)
-        if restarts:
-            saved |= assembler.changes()
-            assembler = assembler_of()
-            assembler.restore(saved, 0)
-    output, expected = encode(records + assembler.expire(3)), convert(MULTI_LINE)
+    with mock.patch.object(saving, "_LARGEST_SINGLE_ROW", largest_row):
+        for chunk in chunks:
+            records += feed(assembler, chunk)
+            saved = {key: row for key, row in (saved | assembler.changes()).items() if row}
+            if rng.random() < restart_share:
+                assembler = assembler_of()
+                assembler.restore(saved, 0)
+    output, expected = encode(records + assembler.expire(3) + assembler.expire(4)), convert(MULTI_LINE)
     assert (output.span_facts(), output.log_facts()) == (expected.span_facts(), expected.log_facts())
 
 

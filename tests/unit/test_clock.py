@@ -84,3 +84,8 @@ def test_a_block_across_a_change_of_the_clock(logged, start, step, expected):
     root = record.block.root
     assert (root.start, root.steps[0].time - root.start) == (instant(expected + ".5"), 1_200_000_000)
     assert record.time - root.end == 1_000_000
+
+
+def test_a_block_with_no_other_date_takes_syslogs():
+    (record,) = read('Jan  3 07:34:26 node-1 k3s[7]: Trace[21]: ---"Step" 1000ms (07:34:26.500)', year=2023)
+    assert record.block.root.start == instant("2023-01-03T07:34:25.5")

@@ -10,14 +10,14 @@ from google.protobuf.internal.encoder import _VarintBytes
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otelk8s.gateway.recent import RecentBlocks
 from otelk8s.klog.fragments import Fragments
 from otelk8s.klog.framer import Framer
 from otelk8s.model.memo import Memo
+from otelk8s.model.sources import Source
 from otelk8s.otel import wire
 from tests.support import logs
 from tests.support.damage import damaged_logs
-from tests.support.reading import NOW, SOURCE, assemble, assembler_of, comparable, instant, read, run_of
+from tests.support.reading import NOW, assemble, assembler_of, comparable, instant, read, run_of
 
 
 def without_the_framer():
@@ -102,17 +102,15 @@ def test_varints_are_protobufs(number):
     assert wire.varint(number) == _VarintBytes(number)
 
 
-def test_a_memo_keeps_no_long_key_or_value():
-    memo = Memo(lambda key: b"." * key[1])
-    assert [len(memo[key]) for key in (("a", 1), ("a", 5000), ("a" * 5000, 1), (("a" * 5000,), 1))] == [1, 5000, 1, 1]
-    assert list(memo) == [("a", 1)]
+def test_a_memo_is_bounded_by_the_bytes_inside_its_keys_and_values():
+    memo = Memo(lambda key: [{"copy": key}], max_bytes=100_000)
+    for number in range(100):
+        source = Source(name=str(number), attributes=b"." * 10_000)
+        assert memo[source, 1] == [{"copy": (source, 1)}]
+        assert 1 <= len(memo) <= 5
 
 
-def test_the_status_page_gets_the_last_blocks_whole():
-    records = read([line for _, line in logs.stamped_lines(1, 100, block_share=1)])
-    recent = RecentBlocks(7)
-    for start in range(0, len(records), 3):
-        recent.add(SOURCE, [(record, record.block) for record in records[start : start + 3]])
-    assert [(each.time, each.text, each.block) for _, each in recent.records()] == [
-        (each.time, each.text, each.block) for each in records[-7:]
-    ]
+def test_a_memo_does_not_give_up_its_items_for_one_large_value():
+    memo = Memo(lambda length: b"." * length, max_bytes=100_000)
+    assert [len(memo[length]) for length in (1, 90_000)] == [1, 90_000]
+    assert list(memo) == [1]

@@ -1,5 +1,6 @@
 """What starts a record, what continues one, and structured messages."""
 
+import json
 import math
 
 import pytest
@@ -10,9 +11,10 @@ from otelk8s.klog.fields import read_fields
 from otelk8s.klog.values import _read_pairs_one_by_one, read_pairs
 from otelk8s.model.limits import Limits
 from tests.support.logs import AFTER, BEFORE, LOG, UPDATE
-from tests.support.reading import NOW, assembler_of, convert, read, run_of
+from tests.support.reading import NOW, assembler_of, convert, instant, read, run_of
 
 HEADER = "E0314 09:26:50.000100       1 a.go:1] "
+ETCD_START = '{"level":"info","ts":"2025-03-14T09:26:56Z","msg":"starting an etcd server","etcd-version":"3.6.4"}'
 
 
 @pytest.mark.parametrize(
@@ -154,3 +156,73 @@ def test_a_shipped_record_that_holds_too_many_lines_stays_whole(separator):
     assert [record.text for record in assembler.feed(run_of([(0, text)]), 0, NOW) + assembler.expire(math.inf)] == [
         text
     ]
+
+
+@pytest.mark.parametrize(
+    ("line", "version"),
+    [
+        (HEADER + '"Build information" version="v1.38.0" goVersion="go1.26"', "v1.38.0"),
+        ('{"ts":1741944415000.1,"caller":"a.go:1","msg":"Build information","v":0,"version":"v1.38.0"}', "v1.38.0"),
+        (HEADER + '"Starting Kubernetes Scheduler" version="v1.31.2"', "v1.31.2"),
+        (HEADER + '"Starting controller" version="v1beta1"', ""),
+        (ETCD_START, "3.6.4"),
+    ],
+)
+def test_a_programs_first_lines_give_its_version(line, version):
+    assert read(line)[0].source.version == version
+
+
+def test_an_embedded_etcd_does_not_give_its_version_to_its_host():
+    assert [record.source.version for record in read([AFTER, ETCD_START])] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("start", "severity"),
+    [
+        ("2020-01-01 12:00:00.000000 W | ", "W"),
+        ("2020-01-01 12:00:00.000000 C | ", "F"),
+        ("raft2020/01/01 12:00:00 INFO: ", "I"),
+    ],
+)
+def test_an_old_etcds_text_has_a_time_and_a_severity(start, severity):
+    (record,) = read(start + "wal: slow")
+    assert record.text == start + "wal: slow"
+    assert record.time == instant("2020-01-01T12:00:00")
+    assert record.severity == severity
+    assert record.attributes == {"msg": "wal: slow"}
+
+
+def _as_json(line):
+    second = int(line[12:14])
+    message = line.partition("] ")[2].removesuffix(" a=1").strip('"')
+    return json.dumps({"ts": 1741944360000 + second * 1000, "caller": "a.go:1", "msg": message, "v": 0})
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [str, "2025-03-14T09:26:59Z stderr F {}".format, "job 7> {}".format, _as_json],
+    ids=["bare", "cri", "unknown prefix", "json"],
+)
+def test_skipping_keeps_the_first_last_and_wanted_records_under_any_wrapping(wrap):
+    messages = ["first", "skipped", '"HTTP" a=1', '"Skipped" a=1', "FLAG: --v=2", "skipped", "last"]
+    lines = [f"I0314 09:26:5{second}.000000 1 a.go:1] {message}" for second, message in enumerate(messages)]
+    assembler = assembler_of(skip_info=True, wanted_info=("HTTP", "FLAG: --v="))
+    made = assembler.feed(run_of([(0, wrap(line)) for line in lines]), 0, NOW) + assembler.expire(math.inf)
+    assert [record.message for record in made] == ["first", "HTTP", "FLAG: --v=2", "last"]
+    assert assembler.tally.skipped == 3
+
+
+def test_json_behind_an_unknown_prefix_is_read():
+    (record,) = read('cp-1: {"ts":1741944415000.0,"caller":"a.go:1","msg":"Said","v":0}')
+    assert record.message == "Said"
+    assert record.attributes["klog.prefix"] == "cp-1:"
+
+
+def test_json_that_is_no_log_record_continues_the_record_before_it():
+    assert len(read([AFTER, 'Body: {"kind":"Status"}'])) == 1
+
+
+@pytest.mark.parametrize("month", ["Mar", "mars", "mär.", "3月"])
+def test_journalctl_prints_the_month_in_the_hosts_language(month):
+    (record,) = read(f"{month} 14 09:26:55 node-1 k3s[812]: {AFTER}")
+    assert record.source.node == "node-1"

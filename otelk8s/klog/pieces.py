@@ -1,0 +1,63 @@
+"""One piece of a block, and what the pieces so far add up to."""
+
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+
+from otelk8s.klog.blocks import is_last_old_step, read_head
+from otelk8s.klog.grammar import END, ITEM, OLD_STEP, Unparsable, opening_of, read_duration
+from otelk8s.klog.lines import Line
+
+
+class Piece(msgspec.Struct, gc=False):
+    """A line of a block, with any lines that continue it. A `text` piece is stray lines that followed one.
+
+    It is saved in the state directory, so its field names and kinds cannot change.
+    """
+
+    kind: Literal["head", "middle", "end", "text"]
+    lines: list[Line]
+
+    @classmethod
+    def of(cls, lines: list[Line]) -> "Piece":
+        text = lines[0].text
+        opening = opening_of(text)
+        if not opening["number"]:
+            return cls("text", lines)
+        if text.startswith('"', opening.end()):
+            return cls("head", lines)
+        return cls("end" if END.match(text, opening.end()) else "middle", lines)
+
+    @property
+    def body(self) -> str:
+        """The text after `Trace[N]: `."""
+        text = "\n".join([line.text for line in self.lines])
+        return text[opening_of(text).end() :]
+
+
+class PieceSummary(msgspec.Struct):
+    """What a fragment's rules ask of its pieces. It is kept as they come, so that no piece is read twice for it."""
+
+    runs: dict[str, dict[int, int]] = {}  # the run that a piece first came in, by its first line's text and stamp
+    open_brackets: int = 0  # nested traces that were opened, less those that were closed
+    total: int | None = None  # the duration in the head
+    last_old_step: int | None = None  # where the last piece is a step of the old dialect, its time since the start
+
+    def add(self, piece: Piece) -> None:
+        body, line = piece.body, piece.lines[0]
+        self.last_old_step = None
+        with suppress(Unparsable):  # the block then goes out as a log
+            if piece.kind == "head":
+                self.total = read_head(body).total or 0
+            elif item := ITEM.match(body):
+                self.open_brackets += item["opener"].count("[") - len(item["closers"])
+            elif step := OLD_STEP.match(body):
+                self.last_old_step = read_duration(step["since_start"])
+        self.runs.setdefault(line.text, {}).setdefault(line.stamp, line.run)
+
+    @property
+    def is_whole_without_end(self) -> bool:
+        if self.total is None or self.last_old_step is None:
+            return False
+        return is_last_old_step(self.last_old_step, self.total)

@@ -1,0 +1,71 @@
+"""Tells what a line is where no prefix explains it, and cleans what a terminal or a browser has done to it."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from otelk8s.klog.grammar import LONGEST_PREFIX, MARK, find_mark
+from otelk8s.klog.lines import Line, Parsed
+from otelk8s.klog.prefixes import without_colour
+from otelk8s.model.sources import Source
+from otelk8s.model.timestamps import parse_instant
+from otelk8s.wrappings import envelopes
+
+NEED_CLEANING = "\n\r\x1b\xa0"
+# etcd before 3.5 logs text, in two forms:
+#   2020-01-01 12:00:00.123456 W | wal: sync duration of 1.2s, expected less than 1s
+#   raft2020/01/01 12:00:00 INFO: 8e9e05c52164694d became leader at term 3
+_ETCD_TEXT = re.compile(
+    r"(?P<raft>raft)?(?P<time>\d{4}[-/]\d\d[-/]\d\d \d\d:\d\d:\d\d(?:\.\d{6})?) (?P<level>[CEWNID])(?(raft)[A-Z]{3,4}:| \|) ",
+    re.ASCII,
+)
+_ETCD_SEVERITIES = {"C": "F", "N": "I"}  # critical and notice; the other letters are klog's
+
+
+def cleaned(text: str) -> str:
+    """Text without its newline or a BOM, and klog without a terminal's colours or a browser's no-break spaces."""
+    text = text.removesuffix("\n").removeprefix("\ufeff")
+    if "\x1b" in text and MARK.search(plain := without_colour(text)):
+        text = plain
+    if "\xa0" in text and not text.startswith("{") and (mark := find_mark(plain := text.replace("\xa0", " "))):
+        spaces_are_syntax = "Trace[" in plain or "\xa0" in text[: mark.end()] or plain.startswith('"', mark.end())
+        return plain if spaces_are_syntax else text
+    return text
+
+
+def take_document(line: Line) -> Any:
+    """The JSON or logfmt in a line, or None. Any text before a log record in JSON becomes the line's unknown prefix."""
+    bare = line.text.lstrip(" >")
+    if bare.startswith(("{", "[{", '["', "[[")):
+        return envelopes.read_json(bare.rstrip().removesuffix(","))
+    if (pairs := envelopes.read_logfmt(bare)) is not None:
+        return pairs
+    start = line.text.find('{"', 0, LONGEST_PREFIX)
+    if start < 0 or line.text.startswith("\t"):  # what is indented belongs to the record before it
+        return None
+    prefix, text = line.text[:start], line.text[start:]
+    if find_mark(prefix) or not envelopes.carries_a_line(text) or (document := envelopes.read_json(text)) is None:
+        return None
+    line.prefix, line.unknown_prefix, line.text = line.prefix + prefix, prefix.strip(" >\t"), text
+    return document
+
+
+def open_event(event: Any, source: Source, stamp: int, shapes: set[str]) -> envelopes.Opened:
+    if isinstance(event, str):
+        return envelopes.Opened(event, source, stamp)
+    whole = msgspec.json.encode(event).decode()
+    if not isinstance(event, dict):
+        return envelopes.Opened(whole, source, stamp, Parsed(), final=True)
+    return envelopes.open_envelope(whole, event, source, stamp, shapes)
+
+
+def take_etcd_text(line: Line) -> bool:
+    """Whether this is a record of an old etcd. If so, the line gets its time, which is taken as UTC, and its level."""
+    found = _ETCD_TEXT.match(line.text)
+    if not found:
+        return False
+    line.stamp = line.stamp or parse_instant(found["time"].replace("/", "-"), assume_utc=True)
+    severity = _ETCD_SEVERITIES.get(found["level"], found["level"])
+    line.parsed = Parsed(severity, attributes={"msg": line.text[found.end() :]})
+    return True
