@@ -19,7 +19,11 @@ RECORDINGS = {
         for folder in sorted(SHARED.glob("outages/*"))
     },
 }
-CONFIG = {"year": 2026, "join": {"wait_seconds": 8}}
+
+
+def serve_with(wait_seconds, folder, backend):
+    config = {"year": 2026, "join": {"wait_seconds": wait_seconds}}
+    return Serve(folder, *backend.flags, "--signals", "traces", config=config)
 
 
 def chunks_of(path, rng):
@@ -41,13 +45,15 @@ def test_shuffled_chunks_and_a_kill_give_the_traces_of_the_files(name, tmp_path,
     rng = random.Random(name)
     first, *others = [chunk for path in RECORDINGS[name] for chunk in chunks_of(path, rng)]
     rng.shuffle(others)
-    with Serve(tmp_path, *backend.flags, "--signals", "traces", config=CONFIG) as serve:
+    with serve_with(600, tmp_path, backend) as serve:  # so that no part is late, however slow the machine
         # An audit chunk comes first, since blocks do not wait in a cluster that has sent none.
         for number, chunk in enumerate([first, *others]):
             if number == len(others) // 2:
                 serve.kill()
                 serve.start()
             assert senders.send(serve.forward, chunk)
+        serve.wait_until(lambda: not serve.metric("lines_held"))
+    with serve_with(0.5, tmp_path, backend) as serve:
         serve.wait_until_idle()
     converted = Output.from_json_lines(otelk8s("convert", "--signals", "traces", *RECORDINGS[name]).stdout)
     assert len(converted.spans) > 100
