@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from itertools import product
 
 from otelk8s.analysis.cause import RESPONSE_CAUSES
 from otelk8s.analysis.etcd_reasons import explain_etcd, is_clean_shutdown
@@ -130,10 +131,10 @@ def _blame_failed_reads(requests: Iterable[Request], sightings: Iterable[Sightin
     for request in requests if failed else ():
         if request.cause not in ("etcd", "cache", "unknown") or not (request.detail or "List").startswith(_READS):
             continue
-        for (cause, stored_under), times in failed.items():
+        for cause, segment in product(("kms", "webhook"), request.url.partition("?")[0].split("/")[:8]):
+            times = failed.get((cause, segment), ())
             position = bisect_left(times, request.end - SECOND)
-            fails_with_it = position < len(times) and times[position] <= request.end + SECOND
-            if fails_with_it and stored_under in request.url.partition("?")[0].split("/"):
+            if position < len(times) and times[position] <= request.end + SECOND:
                 request.cause, request.cause_source, request.detail = cause, "inferred", ""
 
 
@@ -143,9 +144,8 @@ def _name(incident: Incident) -> None:
     incident.id = f"{incident.cause}-{sha256(identity.encode(errors='replace')).hexdigest()[:8]}"
     wording = CAUSES[incident.cause]
     incident.title, incident.next_check = wording.one, wording.next_check
-    has_slow_requests = any(request.slow for request in incident.requests)
     own = [each for each in incident.failures if each.cause == incident.cause]
-    if has_slow_requests:
+    if incident.has_slow_requests:
         own = [each for each in own if each.weight in ("outage", "fault") and each.cause != "queue"]
     if own and all(each.weight == "hint" for each in own):
         own.sort(key=lambda failure: -sum(each.count for each in incident.sightings if each.failure is failure))
@@ -153,7 +153,7 @@ def _name(incident: Incident) -> None:
         incident.title = own[0].title or wording.one
         incident.next_check = own[0].next_check or wording.next_check
         incident.reason = own[0].reason
-    elif incident.cause == "unknown" and not has_slow_requests:
+    elif incident.cause == "unknown" and not incident.has_slow_requests:
         incident.title = "failed requests that the logs do not explain"
         incident.next_check = "Read the errors that they were answered with, and the apiserver's log for that time."
     elif incident.cause == "unknown" and all(request.user for request in incident.requests):

@@ -8,7 +8,7 @@ Each cluster goes through these steps:
 4. What is left over in steps 2 and 3 is chained too. A chain that is too short is no incident.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
@@ -29,6 +29,7 @@ _RECORD_GAP = MINUTE + GAP
 _OUTAGE_GAP = 6 * MINUTE
 _FEWEST_QUICK_FAILURES = 3
 _FEWEST_DELAYS = 3
+_NEIGHBOURS = 12  # keeps a search quick beside one incident that lasts for days
 _TABLE_ORDER = {failure.event: position for position, failure in enumerate(FAILURES)}
 
 Part = Request | Sighting
@@ -43,6 +44,7 @@ class Incident(msgspec.Struct, kw_only=True):
     requests: list[Request] = []
     sightings: list[Sighting] = []
     unexplained: list[Request] = []  # those that were slow or failed at the same time, and do not show why
+    has_slow_requests: bool = False
 
     # The diagnosis fills these in.
     id: str = ""
@@ -67,12 +69,14 @@ class Incident(msgspec.Struct, kw_only=True):
     def hold(self, part: Part) -> None:
         if isinstance(part, Request):
             self.requests.append(part)
+            self.has_slow_requests |= part.slow
         else:
             self.sightings.append(part)
 
     def absorb(self, other: "Incident") -> None:
         self.start, self.end = min(self.start, other.start), max(self.end, other.end)
         self.requests += other.requests
+        self.has_slow_requests |= other.has_slow_requests
         self.sightings += other.sightings
 
 
@@ -82,13 +86,16 @@ class Timeline:
     def __init__(self, incidents: Iterable[Incident]) -> None:
         self._incidents = sorted(incidents, key=lambda each: each.start)
         self._starts = [each.start for each in self._incidents]
-        self._reach = list(accumulate((each.end for each in self._incidents), max))
+        # For each position, the incident that ends last of those up to it.
+        self._longest = list(accumulate(self._incidents, lambda one, other: max(one, other, key=lambda each: each.end)))
 
     def overlapping(self, start: int, end: int) -> Incident | None:
         """The incident that shares the most time with this stretch."""
-        near = self._incidents[bisect_left(self._reach, start) : bisect_right(self._starts, end)]
-        best = max(near, key=lambda each: min(each.end, end) - max(each.start, start), default=None)
-        return best if best and best.end >= start else None
+        count = bisect_right(self._starts, end)
+        if not count or self._longest[count - 1].end < start:
+            return None
+        near = [self._longest[count - 1], *self._incidents[max(0, count - _NEIGHBOURS) : count]]
+        return max(near, key=lambda each: min(each.end, end) - max(each.start, start))
 
 
 def group_incidents(
@@ -151,7 +158,7 @@ def _merge(incidents: Iterable[Incident], continues: Callable[[Incident, Inciden
 
 def _goes_on(earlier: Incident, later: Incident) -> bool:
     """Whether the later chain is the earlier one's failure again, logged after a pause."""
-    if not (earlier.sightings and later.sightings) or _has_slow_requests(later) or _has_slow_requests(earlier):
+    if not (earlier.sightings and later.sightings) or later.has_slow_requests or earlier.has_slow_requests:
         return False
     last = earlier.sightings[-1]
     names_one_thing = last.failure.weight == "fault" and last.failure.cause != "restart"
@@ -163,12 +170,8 @@ def _goes_on(earlier: Incident, later: Incident) -> bool:
     return same and later.start - earlier.end <= (_OUTAGE_GAP if is_lasting else _RECORD_GAP)
 
 
-def _has_slow_requests(incident: Incident) -> bool:
-    return any(request.slow for request in incident.requests)
-
-
 def _is_long_enough(chain: Incident) -> bool:
-    if _has_slow_requests(chain) or len(chain.requests) >= _FEWEST_QUICK_FAILURES:
+    if chain.has_slow_requests or len(chain.requests) >= _FEWEST_QUICK_FAILURES:
         return True
     counts: Counter[Failure] = Counter()
     for sighting in chain.sightings:
@@ -231,7 +234,7 @@ def _join_any(parts: Iterable[Part], incidents: list[Incident]) -> list[Part]:
 
 def _holds_requests_up(incident: Incident) -> bool:
     """A failure that is logged all day, such as an expired certificate, must not hide the timeouts beside it."""
-    if _has_slow_requests(incident) or incident.cause in ("etcd", "queue"):
+    if incident.has_slow_requests or incident.cause in ("etcd", "queue"):
         return True
     can_wait = incident.kind in ("webhook", "kms", "auth")
     return can_wait and any("deadline" in sighting.quote.lower() for sighting in incident.sightings)

@@ -1,20 +1,14 @@
-"""Real ends, causes and incidents."""
-
-from datetime import timedelta
+"""A block's real ends and its cause, and which blocks are one request."""
 
 import pytest
 
-from otelk8s.analysis.findings import Findings
-from otelk8s.report.facts import Filters, gather
-from tests.support.logs import ETCD_WAIT, START, block, header
-from tests.support.reading import convert, outputs_of, pipeline_of
+from otelk8s.model.sources import Source
+from tests.support.logs import ETCD_WAIT, START, block
+from tests.support.reading import convert
+from tests.support.reports import at, facts_of
 
 END = START.replace(second=12)  # blocks of 2 s start at :10
 WEBHOOK = '["Call validating webhook" webhook:policy.example.com {ms}ms ({start})]'
-FAILED = (
-    'Failed calling webhook, failing open a.example.com: failed calling webhook "a.example.com": connection refused'
-)
-ETCD_CLIENT = '{{"level":"warn","ts":"{}","msg":"retrying of unary invoker failed","error":"code = DeadlineExceeded"}}'
 
 
 def step(name, fields=""):
@@ -72,88 +66,86 @@ def test_the_cause(op, fields, items, cause):
     assert convert(block(1, END, 2000, items, op, fields)).roots[0].attributes["otelk8s.cause"] == cause
 
 
-def at(seconds):
-    return START + timedelta(seconds=seconds)
+@pytest.mark.parametrize(
+    ("op", "items", "cause"),
+    [
+        ("Get", ['["Get etcd3" {ms}ms ({start})', step("Get call succeeded") + "]"], "etcd"),
+        ("Get", ['["Get etcd3" {ms}ms ({start})', step("TransformFromStorage succeeded") + "]"], "kms"),
+        ("Get", ['["Get etcd3" {ms}ms ({start})', step("A step of a later version") + "]"], "unknown"),
+        ("Get", ['["cacher.Get" resource-version: {ms}ms ({start})]'], "etcd"),
+        (
+            "Get",
+            ['["cacher.Get" resource-version: {ms}ms ({start})', step("watchCache locked acquired") + "]"],
+            "unknown",
+        ),
+        (
+            "Get",
+            ['["cacher.Get" resource-version:7 {ms}ms ({start})', step("watchCache locked acquired") + "]"],
+            "cache",
+        ),
+        ("List", ['["cacher.GetList" {ms}ms ({start})', step("getCurrentRV success") + "]"], "etcd"),
+        ("List", ['["cacher.GetList" {ms}ms ({start})]'], "unknown"),
+        ("List", ['["cacher.GetList" {ms}ms ({start})', step("A step of a later version") + "]"], "unknown"),
+        ("Update", ['["cacher.GuaranteedUpdate" {ms}ms ({start})', step("About to Encode") + "]"], "unknown"),
+        ("Update", ['["cacher.GuaranteedUpdate" {ms}ms ({start})', step("Txn call completed") + "]"], "etcd"),
+        (
+            "WatchList",
+            ['["WatchServer.HandleHTTP" {ms}ms ({start})', step("Writing initial events done") + "]"],
+            "response",
+        ),
+    ],
+)
+def test_the_cause_in_the_blocks_of_current_versions(op, items, cause):
+    assert convert(block(1, END, 2000, items, op)).roots[0].attributes["otelk8s.cause"] == cause
 
 
-def facts_of(lines, filters=None):
-    findings = Findings()
-    for output in outputs_of(lines, pipeline_of(year=2025)):
-        for source, records in output.records.items():
-            findings.add(source, records)
-    return gather(findings, filters or Filters())
+def test_a_list_that_the_cache_gives_up_on_waited_for_the_cache():
+    lines = block(1, END, 3001, ['["cacher.GetList" {ms}ms ({start})]'], "List")
+    assert convert(lines).roots[0].attributes["otelk8s.cause"] == "cache"
 
 
-def incidents_of(lines):
-    return [(each["cause"], each["requests"]) for each in facts_of(lines).incidents]
+def test_a_cache_that_waits_for_word_over_a_slow_link_waits_for_etcd():
+    items = [
+        '["cacher.GetList" {ms}ms ({start})',
+        '["List(recursive=false) etcd3" 900ms ({start})]',
+        '---"watchCache fresh enough" 1100ms ({end})]',
+    ]
+    assert convert(block(1, END, 2000, items, "List")).roots[0].attributes["otelk8s.cause"] == "etcd"
 
 
-def test_requests_close_in_time_with_one_cause_are_one_incident():
-    lines = [line for second in (0, 1, 4, 30, 60) for line in block(second, at(second), 900, ETCD_WAIT)]
-    lines += block(99, at(60), 900, [WEBHOOK]) + block(98, at(60), 600)
-    assert incidents_of(lines) == [("etcd", 3), ("etcd", 1), ("etcd", 1), ("webhook", 1)]
-    assert facts_of(lines).verdict[0].startswith("Recurring etcd stalls: 3 incidents, 5 of 7 slow requests")
+def old_request(number, op, url):
+    return block(number, at(0.001), 900, [step("Object stored in database")], op, f"url:{url}")
 
 
-def test_a_response_joins_the_client_incident_that_it_overlaps():
-    response = [step("Writing http response done")]
-    lines = (
-        block(1, at(0), 900, [step("limitedReadBody succeeded")])
-        + block(2, at(0.5), 900, response)
-        + block(3, at(60), 900, response)
-    )
-    assert incidents_of(lines) == [("client", 2), ("response", 1)]
+def old_write(kind):
+    return block(1, at(0), 890, [step("Transaction committed")], "GuaranteedUpdate etcd3", f"type:{kind}")
 
 
 def test_a_request_that_prints_several_blocks_is_counted_once():
-    inner = block(1, at(0), 890, [step("Transaction committed")], "GuaranteedUpdate etcd3", "type:*core.Pod")
-    assert incidents_of(
-        inner + block(2, at(0.001), 900, [step("Object stored in database")], fields="url:/api/v1/pods/a")
-    ) == [("etcd", 1)]
+    (request,) = facts_of(old_write("*core.Pod") + old_request(2, "Update", "/api/v1/pods/a")).requests
+    assert request.cause == "etcd"
+    assert len(request.blocks()) == 2
 
 
-def test_records_alone_can_make_an_incident():
-    (incident,) = facts_of([header(at(second), "W") + FAILED for second in (0, 20, 40)]).incidents
-    assert (incident["cause"], incident["detail"], incident["duration_ms"]) == ("webhook", "a.example.com", 40_000)
+def test_a_call_for_another_resource_is_not_folded_into_a_request():
+    assert len(facts_of(old_write("*core.Secret") + old_request(2, "Update", "/api/v1/pods/a")).requests) == 2
 
 
-def test_etcd_client_timeouts_beside_a_slow_webhook_do_not_blame_etcd():
-    errors = [ETCD_CLIENT.format(at(0).isoformat())] * 4
-    assert incidents_of([header(at(0)) + "text", *errors]) == [("etcd", 0)]
-    assert incidents_of([*block(1, at(0), 900, [WEBHOOK]), *errors]) == [("webhook", 1)]
+def test_a_cache_refill_is_the_apiservers_own_and_no_part_of_a_clients_list():
+    refill = block(1, at(0), 890, [], "List etcd3", "key:/minions,resourceVersion:,limit:10000,continue:")
+    requests = facts_of(refill + old_request(2, "List", "/api/v1/nodes")).requests
+    assert [request.client for request in requests] == ["", "the apiserver itself"]
+    assert {request.resource for request in requests} == {"nodes"}
 
 
-def test_start_up_chatter_is_no_incident_and_a_second_start_is():
-    start = [
-        header(at(0)) + "Version: v1.30.1",
-        header(at(1), "W") + "grpc: addrConn.createTransport failed: connection refused",
-    ]
-    assert incidents_of(start) == []
-    assert incidents_of([*start, header(at(300)) + "Version: v1.30.1"]) == [("restart", 0)]
+def test_a_followed_log_is_no_slow_request():
+    fields = "url:/api/v1/namespaces/shop/pods/web/log,verb:GET"
+    assert facts_of(block(1, END, 9000, [step("Writing http response done")], "Get", fields)).requests == []
 
 
-def test_an_incident_says_how_many_nodes_it_hit():
-    def on(node, lines):
-        return [f"[pod/api-{node}/kube-apiserver] {line}" for line in lines]
-
-    lines = on(1, block(1, at(0), 900, ETCD_WAIT) + block(2, at(60), 900, ETCD_WAIT)) + on(
-        2, block(3, at(60), 900, ETCD_WAIT)
+def test_a_reflectors_block_is_told_of_and_is_no_request():
+    facts = facts_of(
+        {Source(name="dns", service="coredns"): block(1, END, 30000, [], "Reflector ListAndWatch", "name:a")}
     )
-    assert [(each["spread"], each["nodes"]) for each in facts_of(lines).incidents] == [
-        ("one of 2 nodes", ["api-1"]),
-        ("all 2 nodes", ["api-1", "api-2"]),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("messages", "words"),
-    [
-        (["Version: v1.32.0"], "add --v=2"),
-        (['FLAG: --v="1"', "Version: v1.32.0"], "it runs at --v=1"),
-        (['FLAG: --v="2"', "Version: v1.32.0"], "no request took over 500 ms"),
-        (["Version: v1.28.0"], "at any verbosity"),
-        (["anything"], "Either no request"),
-    ],
-)
-def test_a_log_with_no_blocks_says_why(messages, words):
-    assert words in facts_of([header(START) + message for message in messages]).verdict[0]
+    assert facts.requests == []
+    assert facts.verdict[0].startswith("coredns logged 1 long operation")

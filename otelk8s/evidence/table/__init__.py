@@ -1,7 +1,5 @@
 """The table of known failures. docs/failures.md is made from it.
 
-The messages are those in the source of Kubernetes 1.20 to 1.38, etcd 3.5 and 3.6, and kine.
-
 The first row that matches wins, so a row that names the root of a failure stands before one that names its effect:
 a webhook that fails with "No agent available" is the tunnel's failure. The same order picks the row that names an
 incident with records of several.

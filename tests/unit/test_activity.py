@@ -1,0 +1,87 @@
+"""What `serve` counts and remembers of its stream."""
+
+import gc
+import tracemalloc
+
+from msgspec.structs import replace
+
+from otelk8s.gateway.activity import RecentActivity
+from otelk8s.model.output import Output
+from otelk8s.model.records import Record
+from otelk8s.model.sources import pack_attributes
+from otelk8s.model.spans import Link
+from otelk8s.model.telemetry import Telemetry
+from otelk8s.report.facts import Filters, gather
+from tests.support import logs, requests
+from tests.support.reports import APISERVER, AUDIT, ETCD, at, etcd_line, facts_of, line, outputs_of_files, slow_request
+
+FAILED_OPEN = 'Failed calling webhook, failing open a.example.com: failed calling webhook "a.example.com": EOF'
+
+
+def activity_of(files):
+    activity = RecentActivity(Telemetry())
+    for output in outputs_of_files(files):
+        activity.saw(output)
+    return activity
+
+
+def slow_requests_counted(activity):
+    return sum(sum(series.counts) for series in activity.durations.values())
+
+
+def test_known_failures_are_counted_by_their_row():
+    counts = activity_of([line(0, "E", "etcdserver: mvcc: database space exceeded")] * 2).telemetry.counts
+    assert counts["failures", "", "etcd", "k8s.etcd.quota_exceeded"] == 2
+
+
+def test_a_webhook_that_fails_open_is_one_failed_call():
+    lines = [line(0, "W", FAILED_OPEN), line(0, "E", 'failed calling webhook "a.example.com": EOF')]
+    assert activity_of(lines).telemetry.counts["webhook.failures", "", "a.example.com"] == 1
+
+
+def test_a_request_and_its_block_are_one_slow_request():
+    assert slow_requests_counted(activity_of({AUDIT: [requests.audit()], APISERVER: logs.UPDATE})) == 1
+
+
+def test_a_block_that_comes_after_its_request_is_not_counted_again():
+    activity = activity_of({AUDIT: [requests.audit()]})
+    for output in outputs_of_files(logs.UPDATE):
+        for block in output.lone_blocks:
+            block.link = Link(block.block.trace_id, b"12345678")
+        activity.saw(output)
+    assert slow_requests_counted(activity) == 1
+    assert len(gather(activity.findings(), Filters()).requests) == 1
+
+
+def test_a_quick_429_is_no_slow_request():
+    assert slow_requests_counted(activity_of({AUDIT: [slow_request(1, 0, "", ms=1, status=429)]})) == 0
+
+
+def test_the_window_has_the_incidents_of_a_report():
+    files = {
+        AUDIT: [slow_request(number, number, "etcd") for number in range(3)],
+        ETCD: [etcd_line(2, "slow fdatasync", took="1.2s")],
+        APISERVER: [
+            line(-99, "I", "Version: v1.33.0"),
+            line(50, "W", FAILED_OPEN),
+            *logs.block(1, at(70), 900, logs.ETCD_WAIT),
+            line(99, "I", "Version: v1.33.0"),
+        ],
+    }
+    live = gather(activity_of(files).findings(), Filters()).incidents
+    assert len(live) == 4
+    for key in ("id", "title", "reason", "culprit", "quote", "requests"):
+        assert [each[key] for each in live] == [each[key] for each in facts_of(files).incidents]
+
+
+def test_large_metadata_and_long_warnings_are_not_kept():
+    activity = RecentActivity(Telemetry())
+    tracemalloc.start()
+    for number in range(200):
+        source = replace(APISERVER, name=str(number), attributes=pack_attributes({"note": str(number) * 50_000}))
+        text = f"{number} " * 30_000
+        activity.saw(Output({source: [Record(source, 10**18, "E", "a.go:1", text, text)]}))
+    gc.collect()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 4_000_000  # of about 45 MB given

@@ -1,0 +1,85 @@
+"""The table of known failures, record by record."""
+
+import json
+
+import pytest
+
+from otelk8s.evidence.table import FAILURES
+from otelk8s.model.causes import CAUSES
+from otelk8s.model.sources import Source
+from tests.support.reading import convert
+from tests.support.reports import FAILURES_PAGE, at, etcd_line, failures_page, line, outputs_of_files
+
+REFUSED = 'grpc: addrConn.createTransport failed to connect to {Addr: "%s"}. Err: dial %s: connection refused'
+
+
+def last_record(files, **settings):
+    return [record for output in outputs_of_files(files, **settings) for record in output.in_order][-1]
+
+
+@pytest.mark.parametrize("failure", FAILURES, ids=lambda failure: failure.event)
+def test_each_rows_sample_matches_that_row_and_no_earlier_one(failure):
+    text = failure.sample if failure.as_plain_text == "only" else line(0, "E", failure.sample)
+    assert last_record([text]).event_name == failure.event
+    assert failure.cause in CAUSES
+
+
+def test_the_docs_have_the_table():
+    assert FAILURES_PAGE.read_text() == failures_page()
+
+
+@pytest.mark.parametrize(
+    ("message", "event"),
+    [
+        ('failed calling webhook "a.example.com": Post "https://a.shop.svc/": No agent available', "k8s.tunnel.down"),
+        ('failed calling webhook "a.example.com": x509: certificate has expired', "k8s.webhook.call_failed"),
+        ('failed calling webhook "a.example.com": context canceled', ""),
+        (REFUSED % ("192.0.2.1:2379", "tcp"), "k8s.etcd.unreachable"),
+        (REFUSED % ("/run/kms.sock", "unix /run/kms.sock"), "k8s.kms.socket_failed"),
+        (REFUSED % ("localhost:4317", "tcp"), ""),
+        ("retrying of unary invoker failed: code = Unimplemented desc = unknown service", ""),
+        ("watch chan error: etcdserver: mvcc: required revision has been compacted", ""),
+        ("POST /api/v1/namespaces/a/pods/b/eviction: (3ms) 429 [kubectl/v1.18.0 192.0.2.7:1]", ""),
+        ('loading OpenAPI spec for "v1.a.example.com" failed with: OpenAPI spec does not exist', ""),
+        ("Observed a panic: killing connection/stream because serving request timed out", "k8s.request.timed_out"),
+        ('Failed to pull image: Get "https://registry.example.com/v2/": x509: certificate has expired', ""),
+        ('"Unhandled Error" err="error: something else"', ""),
+    ],
+)
+def test_a_message_that_looks_like_another(message, event):
+    assert last_record([line(0, "E", message)]).event_name == event
+
+
+def test_a_log_record_carries_its_event_name_and_what_it_names():
+    (log,) = convert([line(0, "W", 'Failed calling webhook, failing open a.example.com: service "a" not found')]).logs
+    assert log.event_name == "k8s.webhook.call_failed"
+    assert log.attributes["webhook"] == "a.example.com"
+
+
+def test_a_printed_pair_is_not_overwritten_by_a_name():
+    record = last_record([line(0, "E", '"command failed" err="open /a.key: no such file or directory" file="b"')])
+    assert record.attributes["file"] == "b"
+
+
+def test_a_warning_in_klogs_json_format_is_known_though_it_is_info():
+    record = {"ts": at(0).timestamp() * 1000, "caller": "grpclog/logging.go:55", "v": 0}
+    text = json.dumps(record | {"msg": "[core] [Channel #1] " + REFUSED % ("192.0.2.1:2379", "tcp")})
+    assert last_record([line(-9, "I", "first"), text]).event_name == "k8s.etcd.unreachable"
+
+
+def test_an_error_with_no_header_is_found_in_the_record_before_it():
+    record = last_record([line(0, "I", "external host was not specified"), "Error: unknown flag: --insecure-port"])
+    assert record.event_name == "k8s.process.start_refused"
+
+
+def test_a_failed_health_check_is_read_on_its_further_lines():
+    lines = [line(0, "I", "informer-sync,kms-providers check failed: readyz"), "[-]kms-providers failed: no answer"]
+    assert last_record(lines).event_name == "k8s.kms.plugin_failed"
+
+
+def test_etcds_own_record_is_read_by_its_msg():
+    assert last_record([etcd_line(0, "alarm raised", alarm="NOSPACE")]).event_name == "k8s.etcd.quota_exceeded"
+
+
+def test_an_applications_fatal_error_is_no_failure_of_the_control_plane():
+    assert last_record({Source(name="app", service="checkout"): [line(0, "F", "cannot go on")]}).event_name == ""

@@ -1,0 +1,151 @@
+"""What a report says first, and its filters."""
+
+import pytest
+from msgspec.structs import replace
+
+from otelk8s.analysis.findings import Findings
+from otelk8s.model.sources import Source
+from otelk8s.report.facts import Filters, gather
+from otelk8s.report.filters import node_filter
+from otelk8s.report.terminal import Terminal
+from tests.support.logs import ETCD_WAIT, block
+from tests.support.reports import APISERVER, AUDIT, at, facts_of, line, slow_request, verdict_of
+
+STALL = block(1, at(0), 900, ETCD_WAIT)
+
+
+@pytest.mark.parametrize(
+    ("messages", "words"),
+    [
+        (["Version: v1.32.0"], "add --v=2"),
+        (['FLAG: --v="1"', "Version: v1.32.0"], "it runs at --v=1"),
+        (["anything"], "does not state its version"),
+    ],
+)
+def test_a_log_that_cannot_show_slow_requests_never_says_that_there_were_none(messages, words):
+    verdict = verdict_of([line(0, "I", message) for message in messages])
+    assert verdict.startswith("This log cannot show slow requests.")
+    assert words in verdict
+    assert "audit log" in verdict
+
+
+@pytest.mark.parametrize("messages", [['FLAG: --v="2"', "Version: v1.32.0"], ["Version: v1.28.0"]])
+def test_a_log_that_would_print_blocks_says_what_it_rules_out(messages):
+    verdict = verdict_of([line(0, "I", message) for message in messages])
+    assert "no request took over 500 ms once past authentication and queueing" in verdict
+
+
+def test_another_programs_log_says_nothing_of_the_apiserver():
+    verdict = verdict_of({Source(name="a", service="kubelet"): [line(0, "I", "Version: v1.19.4")]})
+    assert verdict.startswith("This is the log of kubelet, which cannot show")
+
+
+def test_an_audit_log_of_another_time_does_not_clear_the_apiserver():
+    files = {AUDIT: [slow_request(1, 0, "", ms=5)], APISERVER: [line(3600, "I", "Version: v1.33.0")]}
+    assert verdict_of(files).startswith("Slow requests may be missing")
+
+
+def test_an_audit_log_gives_the_share_of_all_requests():
+    events = [slow_request(0, 0, "etcd"), *(slow_request(number, 1, "", ms=5) for number in range(1, 10))]
+    assert "Of the 10 requests in the audit log, 10.0% were slow, and they hit 1 user." in verdict_of({AUDIT: events})
+
+
+def test_a_flood_of_lists_names_its_client_before_etcd():
+    fields = "resource:pods,url:/api/v1/pods,user-agent:scraper/v1,verb:LIST"
+    lists = (
+        block(number, at(number), 900, ['["List etcd3" {ms}ms ({start})]'], "List", fields) for number in range(12)
+    )
+    facts = facts_of([text for lines in lists for text in lines])
+    assert facts.verdict[0].startswith("scraper/v1 made 12 of the 12 slow requests, mostly LIST pods.")
+    assert facts.incidents[0]["next_check"].startswith("Most of these are lists by scraper/v1.")
+
+
+def test_an_outage_comes_before_more_numerous_slow_requests():
+    lines = [text for number in range(9) for text in block(number, at(number), 900, ETCD_WAIT)]
+    lines.append(line(99, "E", 'unable to transform key "/registry/secrets/a/b": no matching prefix found'))
+    assert verdict_of(lines).startswith("Stored objects that cannot be decrypted")
+
+
+def test_the_end_of_a_long_error_is_kept():
+    error = f'Failed calling webhook, failing open a.example.com: Post "https://{"a" * 600}": service "a" not found'
+    assert 'service "a" not found' in verdict_of([line(0, "W", error)])
+
+
+def test_a_burst_of_unknown_errors_is_one_line_that_comes_first():
+    errors = [line(number, "E", f'cannot frobnicate "pod-{number}" at 192.0.2.{number}') for number in range(50)]
+    assert verdict_of(errors).startswith("kube-apiserver logged 50 errors that no known failure explains")
+
+
+def test_a_log_that_ends_on_an_error_quotes_it():
+    assert "ends on an error: no way on" in verdict_of([line(0, "I", "text"), line(60, "E", "no way on")])
+
+
+def test_harmless_errors_are_not_in_the_verdict():
+    errors = [line(number, "E", "unable to write a JSON response: context canceled") for number in range(50)]
+    assert "error" not in verdict_of(errors)
+
+
+def test_each_webhooks_warnings_are_counted_under_its_own_name():
+    names = ("a.example.com", "b.example.com", "b.example.com")
+    warnings = facts_of([line(0, "W", f"Failed calling webhook, failing open {name}: EOF") for name in names]).warnings
+    assert {each.example.split()[5]: each.count for each in warnings} == {"a.example.com:": 1, "b.example.com:": 2}
+
+
+def test_with_several_apiservers_the_verdict_says_where():
+    files = {replace(APISERVER, name="a.log"): STALL, replace(APISERVER, name="b.log"): [line(0, "I", "text")]}
+    assert "Where: a.log." in verdict_of(files)
+
+
+def test_an_apiserver_and_its_audit_log_are_one_place():
+    assert "Where" not in verdict_of({APISERVER: STALL, AUDIT: [slow_request(1, 0, "etcd")]})
+
+
+def test_an_input_that_could_not_be_read_is_in_the_verdict():
+    assert "1 input could not be read" in gather(Findings(), Filters(), ["cannot read a.log"]).verdict[-1]
+
+
+def test_the_terminal_shows_log_text_as_text(capsys):
+    Terminal().report(facts_of([line(0, "F", "[bold]gone\x07")]), 3)
+    assert "[bold]gone\\x07" in capsys.readouterr().out
+
+
+class TestFilters:
+    @pytest.fixture
+    def files(self):
+        events = [slow_request(number, number / 10, "apf-queue-wait", "noisy") for number in range(8)]
+        events.append(slow_request(8, 0, "apf-queue-wait", "victim", userAgent="kubectl/v1.33.0 (linux)"))
+        return {AUDIT: events, replace(APISERVER, node="cp-1"): [line(60, "E", "etcdserver: no leader")]}
+
+    @pytest.mark.parametrize(
+        ("filters", "count"),
+        [
+            (Filters(user="victim"), 1),
+            (Filters(client="Helm"), 8),
+            (Filters(client="kubectl/v1.33.0"), 1),
+            (Filters(client="hel"), 0),
+            (Filters(namespace="shop"), 9),
+            (Filters(cause="queue", user="noisy"), 8),
+        ],
+    )
+    def test_a_filter_matches_a_whole_value(self, files, filters, count):
+        assert len(facts_of(files, filters).requests) == count
+
+    def test_a_filtered_incident_keeps_its_id_and_culprit(self, files):
+        (narrowed,) = facts_of(files, Filters(user="victim")).incidents
+        assert narrowed["id"] == facts_of(files).incidents[0]["id"]
+        assert narrowed["culprit"] == "noisy"
+        assert narrowed["requests"] == 1
+
+    @pytest.mark.parametrize("filters", [Filters(cause="etcd"), Filters(node="cp-1")])
+    def test_an_incident_of_records_is_found_by_its_cause_and_node(self, files, filters):
+        assert [each["reason"] for each in facts_of(files, filters).incidents] == ["election"]
+
+    def test_a_filter_that_matches_nothing_says_what_there_is(self, files):
+        assert "For --user it has noisy (8), victim (1)." in verdict_of(files, Filters(user="nobody"))
+
+    def test_a_filter_by_user_says_that_it_needs_the_audit_log(self):
+        assert "only the audit log" in verdict_of(STALL, Filters(user="alice"))
+
+    def test_the_node_that_names_every_log_is_no_filter(self):
+        assert node_filter("cp-1", [Source(node="cp-1")]) == ""
+        assert node_filter("cp-1", [Source(node="cp-1"), Source(node="cp-2")]) == "cp-1"
