@@ -31,6 +31,10 @@ _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile unpacks the
 _ARCHIVE_DAMAGE = (*DAMAGE, tarfile.TarError, zipfile.BadZipFile, RuntimeError, ValueError)
 
 
+class OfficeFile(Unreadable):
+    """A workbook or a document, which is a zip archive inside."""
+
+
 def is_zip(start: bytes) -> bool:
     return start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
@@ -126,7 +130,7 @@ def _zip_files(archive: IO[bytes], budget: Budget) -> Iterator[File]:
     capped: Any = _CappedFile(archive, _LARGEST_ZIP_DIRECTORY)
     directory = zipfile.ZipFile(capped)
     if "[Content_Types].xml" in directory.NameToInfo:
-        raise Unreadable("it is an Excel or Word file, which otelk8s does not read; save it as CSV or as text")
+        raise OfficeFile("it is an Excel or Word file, which otelk8s does not read; save it as CSV or as text")
     for member in directory.infolist():
         budget.spend(member.file_size, files=1)
         if not member.is_dir():

@@ -33,10 +33,10 @@ def _rows(lines: Iterable[str]) -> Iterator[str]:
     row = ""
     for line in lines:
         if _ROW.match(line) or len(row) > LONGEST_DOCUMENT:
-            yield row.rstrip("\n")
+            yield row.rstrip("\n ")
             row = ""
         row += line
-    yield row.rstrip("\n")
+    yield row.rstrip("\n ")
 
 
 def _events(rows: Iterable[str]) -> Iterator[dict[str, str]]:

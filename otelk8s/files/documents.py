@@ -9,13 +9,14 @@ import ijson
 import msgspec
 import yaml
 
-from otelk8s.files.decoding import PastLimit, Unreadable
+from otelk8s.files.decoding import Unreadable
 from otelk8s.files.lines import LONGEST_DOCUMENT, WINDOW, Batches, Buffer
 from otelk8s.model.limits import NESTING
 from otelk8s.wrappings.envelopes import BATCH_KEYS, events_of, read_json
 
 _JSON_OPENING = re.compile(r'\s*+(?:[\[{][\[{\s]*+$|\[\s*+[\[{]|\{\s*+")')  # `[`, `[{"a": 1},` or `{"events": [`
 _UP_TO_A_CLOSING = re.compile(r"[^\]}]{1,4096}[\]}]?|[\]}]")
+_ANOTHER_VALUE = re.compile(r"[, ]*+[\[{]")
 _COMMA_AND_END = re.compile(r"\s*+,\s*+\]")  # left where someone deleted an array's last items
 # The first line of what `gcloud logging read` or `aws logs ... --output yaml` prints, and a key that confirms it.
 _YAML_OPENING = re.compile(r"(?:---|events:|(?:insertId|httpRequest):.*)\s*+$")
@@ -31,7 +32,26 @@ def opens_json(line: str) -> bool:
 
 
 def json_lines(buffer: Buffer) -> Generator[list[str], None, bool]:
-    """Read one JSON value. Returns False, and leaves the text unread, if it turns out not to be JSON."""
+    """Read a JSON value, and any that follow it on its last line, as Firehose writes them.
+
+    Returns False, and leaves the text unread, if it turns out not to be JSON.
+    """
+    if not (yield from _one_value(buffer)):
+        return False
+    while _ANOTHER_VALUE.match(buffer.next_line(100)):
+        _pass_over(buffer, ", ")
+        if not (yield from _one_value(buffer)):
+            break
+    _pass_over(buffer, ", \t\r\n")
+    return True
+
+
+def _pass_over(buffer: Buffer, characters: str) -> None:
+    text = buffer.next_line(100)
+    buffer.position += len(text) - len(text.lstrip(characters))
+
+
+def _one_value(buffer: Buffer) -> Generator[list[str], None, bool]:
     document = _JsonDocument()
     has_records, is_whole = False, True
     try:
@@ -46,13 +66,13 @@ def json_lines(buffer: Buffer) -> Generator[list[str], None, bool]:
             buffer.text, buffer.position = "".join(document.pieces) + buffer.text[buffer.position :], 0
             return False
         yield _record_lines(document.value)
-        raise Unreadable("its JSON is cut off or damaged") from error
+        raise Unreadable(
+            _TOO_LONG if document.length > LONGEST_DOCUMENT else "its JSON is cut off or damaged"
+        ) from error
     if is_whole and isinstance(document.value, dict):
         yield [re.sub(r"\r?\n", " ", "".join(document.pieces).strip())]
     elif lines := _record_lines(document.value):
         yield lines
-    after = buffer.next_line(100)
-    buffer.position += len(after) - len(after.lstrip(", \t\r\n"))
     return True
 
 
@@ -81,7 +101,7 @@ class _JsonDocument:
             self.pieces.append(piece[0])
             self.length += len(piece[0])
             if self.length > LONGEST_DOCUMENT:
-                raise PastLimit(_TOO_LONG)
+                raise ijson.JSONError(_TOO_LONG)
             has_stray_comma = after_an_item and _COMMA_AND_END.fullmatch(piece[0])
             parser.send(b"]" if has_stray_comma else piece[0].encode())
             after_an_item = False
@@ -139,7 +159,7 @@ def _yaml_records(lines: Iterator[str]) -> Batches:
         for line in group:
             text += line
             if len(text) > LONGEST_DOCUMENT:
-                raise PastLimit(_TOO_LONG)
+                raise Unreadable(_TOO_LONG)
         if not is_separator and text.strip():
             yield _record_lines(_load_yaml(text))
 

@@ -91,6 +91,7 @@ def _source_of(name: str, kind_nodes: set[str]) -> Source:
     source = named_source(name)
     if container := _KUBELET.search(name) or _MUST_GATHER.search(name):
         parts = container.groupdict()
+        source = replace(source, name=container[0].lstrip("/"))  # the same wherever the tree lies
         source = replace(source, namespace=parts["namespace"], pod=parts["pod"], container=parts["container"])
         source = with_resource(source, {"k8s.pod.uid": parts.get("uid")})
     elif audit := _AUDIT_LOGS.search(_place_of(name)[0]):

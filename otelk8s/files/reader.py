@@ -70,7 +70,7 @@ class Reader:
                     yield from self._checked(name, self._directory(name))
             else:
                 for log in logs_in([self._file(name) for name in group]):
-                    yield from self._checked(log.source.name, self._log_on_disk(log, days, is_named=True))
+                    yield from self._checked(log.files[-1].name, self._log_on_disk(log, days, is_named=True))
 
     def _checked(self, name: str, runs: Iterator[Run]) -> Iterator[Run]:
         """An input that the user names must hold records."""
@@ -104,7 +104,7 @@ class Reader:
         try:
             yield from self._log(log, days, None, level=0, is_named=is_named)
         except PastLimit as refusal:
-            self._fail(log.source.name, refusal)
+            self._fail(log.files[-1].name, refusal)
 
     def _log(self, log: Log, days: Days, budget: Budget | None, level: int, *, is_named: bool = False) -> Iterator[Run]:
         """`level` is the number of archives around the log, which share `budget`. Raises only PastLimit."""
@@ -113,7 +113,12 @@ class Reader:
         yield from runs_of(self._lines(log, budget, nested, is_named), log.source, reading)
         for file, start, chunks in nested:
             with self._noting_failure(file.name):
-                yield from self._archive(file, start, chunks, budget, level + 1)
+                try:
+                    yield from self._archive(file, start, chunks, budget, level + 1)
+                except archives.OfficeFile:
+                    if is_named:
+                        raise
+                    self.skipped += 1
         self.logs_read += reading.has_records
         if reading.has_records:
             self.skipped += reading.skipped_sections

@@ -33,8 +33,8 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d[T ]")
 # A prefix that names no source: times, numbers and levels, a container runtime's, or CoreDNS's `[INFO] plugin/x: `.
 _NAMELESS_PREFIX = re.compile(r"[^a-z]*+(?:std(?:out|err) [FP] )?[^a-z]*+(?:plugin/\S+ .*)?")
 # Kubernetes objects as JSON or YAML. They are no log, though a pod's status may quote one.
-_OBJECT_LIST = re.compile(r'\{\s*+"kind": ?"\w++",\s*+"apiVersion": ?"(?!audit)|apiVersion: \S++\nitems:')
-_OBJECT = re.compile(r'(?:---\n)?apiVersion: |\{\s*+"apiVersion": ?"(?!audit)')
+_OBJECT_LIST = re.compile(r'\{\s*+"kind": ?"\w*List",\s*+"apiVersion": ?"(?!audit)|apiVersion: \S++\nitems:')
+_OBJECT = re.compile(r'(?:---\n)?apiVersion: |\{\s*+(?:"kind": ?"\w++",\s*+)?"apiVersion": ?"(?!audit)')
 
 
 class Reading(msgspec.Struct):

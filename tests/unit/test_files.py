@@ -172,6 +172,7 @@ def test_what_is_no_log_is_skipped_and_counted(tmp_path):
     others = {
         "notes.txt": "nothing here\n",
         "empty.log": "",
+        "costs.xlsx": zip_of({"[Content_Types].xml": "", "xl/sharedStrings.xml": TEXT}),
         "system.journal": b"LPKSHHRH\0\0\0\0MESSAGE=" + ANYBODYS.encode(),
         "pod.yaml": f"---\napiVersion: v1\nkind: Pod\nstatus:\n  message: |\n    {ANYBODYS}",
         "index.html": f"<html><pre>\n{ANYBODYS}",
@@ -186,6 +187,10 @@ def test_what_is_no_log_is_skipped_and_counted(tmp_path):
 def test_a_named_input_with_no_records_is_an_error(read, content):
     with pytest.raises(Failed, match="holds neither a klog record"):
         read(content).inputs.check()
+
+
+def test_a_log_that_starts_with_an_object_is_still_a_log(read):
+    assert logs.AFTER in read('{"kind":"Status","apiVersion":"v1","code":500}\n' + TEXT).texts
 
 
 def test_a_damaged_member_is_named_and_the_others_are_read(read):
