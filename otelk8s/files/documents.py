@@ -61,7 +61,7 @@ def _one_value(buffer: Buffer) -> Generator[list[str], None, bool]:
                 yield _record_lines(document.value)
                 document.forget_records()
                 is_whole = False
-    except ijson.JSONError as error:
+    except (ijson.JSONError, ArithmeticError, SystemError) as error:  # ijson raises the last two for absurd numbers
         if not has_records:
             buffer.text, buffer.position = "".join(document.pieces) + buffer.text[buffer.position :], 0
             return False

@@ -50,7 +50,7 @@ def _starts_with_a_row(text: str, columns: Columns, dialect: dict[str, Any]) -> 
     text = text.lstrip("\r\n")
     if len(columns.names) == 1:
         return text.startswith('"') or '\n"' in text
-    cells = next(_csv().reader([_LINE_END.split(text, 1)[0]], **dialect), [])
+    cells: list[str] = next(_csv().reader([_LINE_END.split(text, 1)[0]], **dialect), [])
     if not cells or not MARK.search(cells[0]):
         return True
     return 0 in columns.of_lines and (text.startswith('"') or len(cells) == len(columns.names))

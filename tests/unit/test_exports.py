@@ -143,6 +143,11 @@ def test_a_form_that_is_not_understood_gets_a_message(text, message):
         read(text)
 
 
+@pytest.mark.parametrize("number", ["1" * 5000, "1e" + "9" * 30], ids=["long", "large"])
+def test_json_with_an_absurd_number_is_read_as_lines(number):
+    assert read(["[", number, "]", WARNING])[-1].text == WARNING
+
+
 def test_text_after_a_document_is_read_as_lines():
     texts = [record.text for record in read(json.dumps(DATADOG, indent=1) + "\n" + WARNING)]
     assert sorted(texts) == sorted([*RECORDS, WARNING])
