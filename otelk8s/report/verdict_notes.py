@@ -10,6 +10,8 @@ from otelk8s.analysis.processes import Activity, place_of, prints_blocks, why_no
 from otelk8s.analysis.requests import Request
 from otelk8s.analysis.warnings import Repeated, pattern_of
 from otelk8s.evidence.lifecycle import may_be_control_plane, program_of, runs_apiserver
+from otelk8s.evidence.table.etcd import ELECTION_HELD
+from otelk8s.model.sources import Source
 from otelk8s.model.text import counted, duration
 from otelk8s.model.timestamps import SECOND
 from otelk8s.report.incident_facts import subjects_of
@@ -33,9 +35,7 @@ def unexplained_errors(findings: Findings, activities: Sequence[Activity]) -> It
             told.add(pattern_of(statement))
             speaker = _speaker(program_of(activity.source))
             yield f"{speaker}'s log ends on an error: {shortened(statement, LONGEST_QUOTE)}"
-    for group in sorted(filter(_is_burst, groups), key=lambda each: (each.severity != "F", each.severity == "W"))[
-        :_MOST_LINES
-    ]:
+    for group in sorted(filter(_is_burst, groups), key=_rank)[:_MOST_LINES]:
         told.add(pattern_of(group.example))
         noun = {"W": "warning", "E": "error", "F": "fatal error"}[group.severity]
         when = " at start-up" if group.at_start_up == group.count else ""
@@ -44,17 +44,23 @@ def unexplained_errors(findings: Findings, activities: Sequence[Activity]) -> It
             f"from {moment(group.first)}: {shortened(group.example, LONGEST_QUOTE)}"
         )
     rest = [each for each in groups if each.severity != "W" and pattern_of(each.example) not in told]
+    rest.sort(key=_rank)
     if count := sum(each.count for each in rest):
         when = " at start-up" if all(each.at_start_up == each.count for each in rest) else ""
         yield (
             f"No known failure explains {counted(count, 'other error' if told else 'error')}{when}. "
-            f"{'The commonest' if len(rest) > 1 else 'It'} is from {_speaker(rest[0].component)}: "
+            f"{_speaker(rest[0].component)} says: "
             f"{shortened(rest[0].example, LONGEST_QUOTE)}"
         )
 
 
 def _speaker(program: str) -> str:
     return program or "an unnamed program"
+
+
+def _rank(group: Repeated) -> tuple[bool, bool, bool]:
+    """The control plane comes before other programs, and then the more severe."""
+    return not may_be_control_plane(Source(service=group.component)), group.severity != "F", group.severity == "W"
 
 
 def _is_burst(group: Repeated) -> bool:
@@ -81,6 +87,8 @@ def other_operations(findings: Findings) -> Iterator[str]:
 def minor_troubles(minor: Sequence[Incident]) -> Iterator[str]:
     counts: Counter[str] = Counter()
     for chain in minor:
+        if chain.failures == [ELECTION_HELD]:  # a log may begin just after the start that held it
+            continue
         subjects = subjects_of(chain)[:1] if chain.cause in ("webhook", "aggregated_api") else []
         title = "etcd's warnings of slowness" if chain.title == "etcd stall" else chain.title
         counts[" ".join([title, *subjects])] += len(chain.requests) or sum(each.count for each in chain.sightings)
@@ -91,15 +99,18 @@ def minor_troubles(minor: Sequence[Incident]) -> Iterator[str]:
 
 def shutdowns(findings: Findings, activities: Sequence[Activity]) -> Iterator[str]:
     """A log that ends in a shutdown has no incident for it, and its reader must still be told."""
-    stopped = sorted(
-        (stop, _speaker(program_of(each.source)))
-        for each in activities
-        if findings.since <= (stop := each.stopped_before(each.last)) <= findings.until and stop
-    )
-    if stopped:
-        programs = listed(list(dict.fromkeys(program for _, program in stopped)))
-        first_stop, _ = stopped[0]
-        yield f"The logs end with a shutdown of {programs}, on request, from {moment(first_stop)}."
+    stops = {
+        _speaker(program_of(each.source)): stop
+        for each in sorted(activities, key=lambda each: each.last)
+        if (stop := each.stopped_before(each.last)) and findings.since <= stop <= findings.until
+    }
+    if stops:
+        programs = sorted(stops, key=stops.__getitem__)
+        later = sorted(
+            {name for each in activities if each.first > stops.get(name := program_of(each.source), each.first)}
+        )
+        again = f" A later log of {listed(later)} follows." if later else ""
+        yield f"Shut down on request: {listed(programs, 5)}, from {moment(min(stops.values()))}.{again}"
 
 
 def share_of_all(requests: Sequence[Request], findings: Findings, activities: Sequence[Activity]) -> Iterator[str]:
