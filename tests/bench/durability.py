@@ -6,7 +6,7 @@ import time
 import msgpack
 
 from tests.bench import load as replayed
-from tests.bench import target
+from tests.bench import sized, target
 from tests.support import excess, free_port, logs, senders
 from tests.support.backend import Backend
 from tests.support.faults import Ledger, Load, SmallDisk, Storm, losses
@@ -36,26 +36,28 @@ def _twice(seen):
 
 
 def faults(folder):
-    load = Load(SEED, LINES)
-    print(f"{load.lines:,} lines, {len(load.blocks):,} blocks, {KILLS} kills")
+    load, kills = Load(SEED, sized(LINES, least=20_000)), sized(KILLS, least=4)
+    print(
+        f"{load.lines:,} lines, {len(load.blocks):,} blocks, {2 * len(load.slow_events):,} audit events, {kills} kills"
+    )
     with (
         Ledger() as ledger,
         SmallDisk(folder / "disk", 700) as disk,
         Serve(folder, *ledger.flags, state=disk.path) as serve,
     ):
         storm = Storm(serve, serve.forward, ledger, disk)
-        storm.run(load, KILLS, SEED)
+        storm.run(load, kills, SEED)
         serve.wait_until_idle(300)
         print(f"otelk8s: {storm.refusals_on_a_full_disk} refusals on a full {'tmpfs' if disk.is_real else 'quota'}")
         print(f"otelk8s: {_twice(ledger.times):,} records and {_twice(ledger.spans):,} spans twice")
         for name, count in losses(load, ledger).items():
             target(f"otelk8s, {name}", count, 0)
-        target("otelk8s, requests with a duplicate", ledger.repeated_requests, KILLS)
+        target("otelk8s, requests with a duplicate", ledger.repeated_requests, kills)
     for queue in ("default", "persistent"):
         with Ledger() as ledger, SmallDisk(folder / f"{queue}-disk", 700) as disk:
             collector, port = _collector(folder / queue, ledger, disk.path if queue == "persistent" else None)
             with collector:
-                Storm(collector, port, ledger, disk).run(load, KILLS, SEED)
+                Storm(collector, port, ledger, disk).run(load, kills, SEED)
                 before = -1
                 while before != (before := ledger.times.total()):
                     time.sleep(40)  # longer than its longest backoff

@@ -9,17 +9,20 @@ import resource
 import subprocess
 import threading
 import time
+import uuid
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import msgpack
 
 from otelk8s.receivers import otlp_schema
-from tests.support import logs, senders
+from tests.support import logs, requests, senders
 from tests.support.backend import Answer, Backend
 from tests.support.otlp import REQUESTS
 
 _CHUNK_LINES = 1000
+_BLOCK_HEAD = re.compile(r'"(?P<name>\w+)" .*audit-id:(?P<audit_id>[^,]+),.*url:(?P<url>[^,]+),.*time: (?P<ms>\d+)ms')
 
 
 class Ledger(Backend):
@@ -28,6 +31,7 @@ class Ledger(Backend):
     def __init__(self):
         super().__init__()
         self.times, self.texts, self.spans = Counter(), Counter(), Counter()
+        self.request_traces = set()  # the trace ids of spans that were made of an audit event
         self.repeated_requests = 0
         self._lock = threading.Lock()
 
@@ -42,12 +46,17 @@ class Ledger(Backend):
             else:
                 groups = REQUESTS["traces"].FromString(request.body).resource_spans
                 spans = [span for group in groups for scope in group.scope_spans for span in scope.spans]
+                self.request_traces.update(
+                    span.trace_id for span in spans if any(each.key == "user.name" for each in span.attributes)
+                )
                 found, seen = [(span.span_id, hash(span.SerializeToString())) for span in spans], self.spans
             self.repeated_requests += any(each in seen for each in found)
             seen.update(found)
 
 
 class Load:
+    """Chunks of an apiserver's log, with those of its audit log between them."""
+
     def __init__(self, seed, lines):
         stamped = list(logs.stamped_lines(seed, lines, block_share=0.1, per_second=2000))
         self.lines = len(stamped)
@@ -56,12 +65,33 @@ class Load:
         self.spans = sum(line.count("(total time: ") + line.count(']: ["') for _, line in stamped)
         text = "\n".join(line for _, line in stamped)
         self.blocks = [hash(block) for block in re.findall(r'Trace\[\d+\]: ".*(?:\nTrace.*)+', text)]
-        entries = [msgpack.packb([senders.event_time(instant), {"log": line}]) for instant, line in stamped]
-        self.chunks = [
-            b"\x93\xa1t\xdc" + len(part).to_bytes(2) + b"".join(part) + msgpack.packb({"chunk": f"chunk-{at}"})
-            for at in range(0, len(entries), _CHUNK_LINES)
-            if (part := entries[at : at + _CHUNK_LINES])
-        ]
+        self.slow_requests = set()
+        self.slow_events, self.audit_times = [], []
+        self.chunks = []
+        for at in range(0, len(stamped), _CHUNK_LINES):
+            part = stamped[at : at + _CHUNK_LINES]
+            self.chunks += [_chunk("t", part, at), _chunk("audit", list(self._audit_events(part)), at)]
+
+    def _audit_events(self, stamped):
+        """One for each block's request, and as many for quick requests, which make no span."""
+        for instant, line in stamped:
+            if not (block := _BLOCK_HEAD.search(line)):
+                continue
+            end = datetime.fromtimestamp(instant // 1000 / 1e6, UTC) + timedelta(milliseconds=1)
+            keys = {"requestURI": block["url"], "verb": block["name"].lower(), "latencies": {}}
+            ms = int(block["ms"]) + 2
+            slow = requests.audit(start=end - timedelta(milliseconds=ms), ms=ms, auditID=block["audit_id"], **keys)
+            yield instant, slow
+            yield instant, requests.audit(start=end, ms=0, auditID=requests.other_id(len(self.slow_events)), **keys)
+            self.slow_events.append(hash(slow))
+            self.audit_times.append(int(end.timestamp()) * 10**9 + end.microsecond * 1000)
+            self.slow_requests.add(uuid.UUID(block["audit_id"]).bytes)
+            self.spans += 1
+
+
+def _chunk(tag, stamped, number):
+    entries = [[senders.event_time(instant), {"log": line}] for instant, line in stamped]
+    return msgpack.packb([tag, entries, {"chunk": f"{tag}-{number}"}])
 
 
 class SmallDisk(contextlib.AbstractContextManager):
@@ -164,7 +194,9 @@ def losses(load, ledger):
     """For otelk8s, which makes a log of each record and spans of each block."""
     return {
         "records missing": sum(instant not in ledger.times for instant in load.record_times),
-        "records made up": len(ledger.times.keys() - set(load.record_times)),
+        "records made up": len(ledger.times.keys() - {*load.record_times, *load.audit_times}),
+        "audit events missing": sum(text not in ledger.texts for text in load.slow_events),
+        "slow requests with no span": len(load.slow_requests - ledger.request_traces),
         "blocks missing or split": sum(block not in ledger.texts for block in load.blocks),
         "spans missing or changed": abs(load.spans - len(ledger.spans)),
     }

@@ -228,6 +228,13 @@ def seeds():
     sessions = [
         [(b"L10", text(logs.LOG[4:])), restart, (b"Z10", text(logs.LOG[:4])), wait],
         [(b"L02", text(logs.UPDATE[1:])), (b"E30", b"")],
+        [
+            (
+                b"L02",
+                text(logs.block(7, logs.START, 700, ['---"a" 1ms (23:59:59.900)', '---"b" 6ms (00:00:05.000)'])[1:]),
+            )
+        ],
+        [(b"L00", text(["1 " * 20 + "x " + logs.AFTER, "1" * 45]))],
         [*evidence, restart, (b"L10", text([*logs.UPDATE, requests.http()])), wait],
         [(b"O00", text(logs.UPDATE)), wait, *evidence, wait],
         [(b"L00", requests.audit(status=429, ms=2).encode()), (b"L00", logs.cri(stamped).encode())],

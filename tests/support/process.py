@@ -89,8 +89,15 @@ class Process:
 
     @property
     def peak_megabytes(self):
+        return self._megabytes("VmHWM:")
+
+    @property
+    def resident_megabytes(self):
+        return self._megabytes("VmRSS:")
+
+    def _megabytes(self, field):
         status = Path(f"/proc/{self.popen.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return int(status.partition(field)[2].split()[0]) * 1024 / 1e6
 
 
 class Serve(Process):
