@@ -18,6 +18,7 @@ from tests.support import ROOT, SHARED
 from tests.support.process import OTELK8S
 
 EVENTS_PER_SECOND = 5000
+AS_SHIPPED = {"logs": {"audit_events": "traced"}}
 # A quarter of a recording's events are slow. With nine calm copies to each whole one, about 3% are.
 _CALM_COPIES = 9
 _SELECT_SLOW = 'select(.annotations["apiserver.latency.k8s.io/total"])'
@@ -88,7 +89,7 @@ def slow_requests(events, sink):
 def serve(folder):
     events = real_events(sized(40 * EVENTS_PER_SECOND, least=4 * EVENTS_PER_SECOND))
     paced = backlog(events, EVENTS_PER_SECOND)
-    with Sink() as sink, Otelk8s(folder, sink) as program:
+    with Sink() as sink, Otelk8s(folder, sink, config=AS_SHIPPED) as program:
         missing = slow_requests(events, sink)
         cpu_before, began = program.cpu_seconds, time.monotonic()
         paced.send(program.forward)
@@ -118,7 +119,7 @@ def report(folder):
     ours = run([*OTELK8S, "report", path], folder / "report.txt")
     with (folder / "selected.log").open() as selected:
         annotated = sum(1 for _ in selected)
-    counted = int(re.search(r"([\d,]+) slow", (folder / "report.txt").read_text())[1].replace(",", ""))
+    counted = int(re.search(r"([\d,]+) slow requests", (folder / "report.txt").read_text())[1].replace(",", ""))
     assert counted >= annotated > 0, f"the report counts {counted:,} slow requests, and jq selects {annotated:,}"
     print(f"{path.stat().st_size / 1e9:.2f} GB: jq selects {annotated:,} events in {jq.seconds:.1f} s")
     print(f"`report` explains {counted:,} requests in {ours.seconds:.1f} s")

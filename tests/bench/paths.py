@@ -81,11 +81,14 @@ def _by_otlp(folder, lines, make_request, protocol):
         return _cost(program, lambda: list(map(export, bodies)), Expected(lines, sink).from_otelk8s, len(lines))
 
 
-def _audit_events(folder, _):
+def _audit_events(folder, _, config=None):
     events = audit.real_events(LINES)
     backlog = audit.backlog(events)
-    with Sink() as sink, Otelk8s(folder, sink) as program:
-        return _cost(program, partial(backlog.send, program.forward), audit.slow_requests(events, sink), len(events))
+    with Sink() as sink, Otelk8s(folder, sink, config=config) as program:
+        missing_traces = audit.slow_requests(events, sink)
+        missing_logs = (lambda: "") if config else Expected(events, sink).records_and_spans
+        send = partial(backlog.send, program.forward)
+        return _cost(program, send, lambda: missing_traces() or missing_logs(), len(events))
 
 
 PATHS = {
@@ -95,7 +98,8 @@ PATHS = {
     "the same, redacted": partial(_by_forward, config={"redact": ["client", "names"]}),
     "the same, in line": _in_line,
     "Forward, klog's JSON, where a block is one line": _json_format,
-    "Forward, audit events": _audit_events,
+    "Forward, audit events, as the shipped configs export them": partial(_audit_events, config=audit.AS_SHIPPED),
+    "the same, with every event exported as a log": _audit_events,
     "OTLP/gRPC from the Collector": partial(_by_otlp, make_request=_as_the_collector_sends, protocol="grpc"),
     "OTLP/HTTP from Fluent Bit": partial(_by_otlp, make_request=_as_fluent_bit_sends, protocol="http"),
 }

@@ -6,6 +6,7 @@ Each function takes a folder, and returns the folder of logs once the fault show
 
 import base64
 import contextlib
+import http.client
 import secrets
 import shutil
 import sys
@@ -43,7 +44,9 @@ def _wait_for_lines(process, text, count=3, provoke=lambda: None):
     """Until the program has logged the text so often. `provoke` is a request that brings the fault out."""
 
     def has_logged():
-        provoke()
+        # The apiserver may cut off a request that times out, in place of answering it.
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            provoke()
         return process.log.count(text) >= count
 
     wait_for(has_logged, _SECONDS_TO_SHOW, interval=0.3)
