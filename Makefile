@@ -26,6 +26,7 @@ bench: .venv/dev
 
 docs: .venv/dev
 	$(BIN)/python -m tests.references
+	$(BIN)/python -m tests.support.reports
 
 PIN := uv pip compile --quiet pyproject.toml --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 requirements:

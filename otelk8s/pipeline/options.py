@@ -32,6 +32,7 @@ class PipelineOptions(msgspec.Struct, frozen=True):
             calendar=self.calendar,
             limits=self.settings.limits,
             hold_seconds=self.settings.hold_seconds,
+            line_keys=self.settings.receivers.line_keys,
             ordered=self.from_files,
             skip_info=self.skip_info,
             wanted_info=(*WANTED_INFO, HTTP_MESSAGE) if self.settings.join.enabled else WANTED_INFO,

@@ -93,6 +93,9 @@ class Pipeline:
         return self._assembler.feed(run, self._now, wall) if audit_records is None else audit_records
 
     def _finish(self, records: list[Record], output: Output, *, expire: bool) -> Output:
+        if self.tally.failed and self.tally.last_error:
+            output.contained += [("reading", self.tally.last_error)] * self.tally.failed
+            self.tally.failed = 0
         finish = self._stages.finish
         included = traced = output.in_order = [finish(record, output) for record in self._audit.among(records, output)]
         if self._settings.include:
@@ -171,7 +174,7 @@ class Pipeline:
 
     @property
     def held_lines(self) -> int:
-        return sum(1 for _ in self._assembler.held_origins())
+        return self._assembler.held_lines
 
     @property
     def join_waiting(self) -> int:

@@ -194,3 +194,8 @@ def test_log_text_stays_text_on_a_terminal(tmp_path):
     assert "\x1b[31m" not in plain
     assert "[bold]b[/bold]" in coloured
     assert not any(mark in coloured for mark in ("\x1b[2J", "\x1b]", "\x07", "\u202e"))
+
+
+def test_the_documented_shell_completion_loads():
+    script = otelk8s(env={"_OTELK8S_COMPLETE": "bash_source"}).stdout
+    assert "complete -o nosort -F _otelk8s_completion otelk8s" in script
