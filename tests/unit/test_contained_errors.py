@@ -7,7 +7,7 @@ import pytest
 from otelk8s.enrich.redaction import Redactor
 from otelk8s.evidence.facts import FactReader
 from otelk8s.join.matching import Matcher
-from otelk8s.klog import records as klog_records
+from otelk8s.klog import placing
 from otelk8s.otel import batches
 from otelk8s.pipeline import encoding, records, tracing
 from tests.support import logs
@@ -23,7 +23,7 @@ EVENT = [audit(auditID=other_id(7), userAgent=POISON, sourceIPs=[ADDRESS], start
 
 # Where to raise an error, and a record that gets there.
 STAGES = {
-    "reading a block": (klog_records, "parse_block", BLOCK),
+    "reading a block": (placing, "read_block", BLOCK),
     "typed values": (records, "normalize", WARNING),
     "known failures": (records, "recognise", WARNING),
     "a record's evidence": (FactReader, "of_record", WARNING),
