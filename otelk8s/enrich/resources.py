@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from otelk8s.model.source_cache import SourceCache
+from otelk8s.model.memo import Memo
 from otelk8s.model.sources import Source, resource_attributes, with_resource
 
 # These place one process, so a gateway's own must not be stamped on another cluster's records.
@@ -36,7 +36,7 @@ class Enricher:
         self._defaults = defaults
         self._directory = directory
         self._generation = 0
-        self._enriched = SourceCache(self._enrich)
+        self._enriched = Memo(self._enrich, size=8192, max_bytes=8 * 1024 * 1024)
 
     def enrich(self, source: Source) -> Source:
         if self._directory and self._directory.generation != self._generation:

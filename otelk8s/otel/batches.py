@@ -10,8 +10,8 @@ from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs, ScopeLogs
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from otelk8s.model.batches import Batch, Signal
+from otelk8s.model.memo import Memo
 from otelk8s.model.records import SCOPE, Record
-from otelk8s.model.source_cache import SourceCache
 from otelk8s.model.sources import Source, resource_attributes
 from otelk8s.model.spans import Span
 from otelk8s.otel.logs import encode_log, shared_fields
@@ -82,4 +82,4 @@ def _encode_surroundings(source: Source) -> Surroundings:
     return Surroundings(field(_GROUP.resource, attributes(_RESOURCE.attributes, resource_attributes(source))), _SCOPE)
 
 
-_SURROUNDINGS = SourceCache(_encode_surroundings)
+_SURROUNDINGS = Memo(_encode_surroundings, size=8192, max_bytes=8 * 1024 * 1024)

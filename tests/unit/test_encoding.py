@@ -14,7 +14,6 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otelk8s.model.records import Origin, Record
-from otelk8s.model.source_cache import SourceCache
 from otelk8s.model.sources import Source, pack_attributes
 from otelk8s.model.spans import Event, Link, Span, SpanKind
 from otelk8s.otel import wire
@@ -133,11 +132,3 @@ _VALUES = st.recursive(
 def test_attributes_are_encoded_as_the_sdk_encodes_them(key, value):
     encoded = wire.attributes(wire.Tags(KeyValueList).values, {key: value})
     assert KeyValueList.FromString(encoded) == KeyValueList(values=pairs({key: value}))
-
-
-def test_a_cache_of_large_sources_is_bounded_in_bytes():
-    cache = SourceCache(lambda source: source.attributes)
-    for number in range(500):
-        source = Source(pod=str(number), attributes=bytes(100_000))
-        assert cache[source] == source.attributes
-    assert 0 < sum(map(len, cache.values())) < 8 * 1024 * 1024
