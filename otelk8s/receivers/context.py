@@ -35,7 +35,7 @@ class Context:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self.limits.in_flight_bytes)
+        return Decoder(self.limits)
 
     def certificates(self, receiver: str, settings: ListenerSettings) -> Certificates | None:
         return Certificates(settings.tls, f"receivers.{receiver}", self.telemetry) if settings.tls else None

@@ -9,7 +9,6 @@ import contextlib
 import hmac
 import math
 import os
-import time
 from functools import partial
 from typing import Any, cast
 
@@ -107,7 +106,8 @@ class _ForwardConnection(Connection):
                 self._holding.reading, self.requests = False, 1
                 await self._take(frames)
                 del frames  # or an idle connection would keep its last message in memory
-                self._holding.reading, self.requests, self.active = True, 0, time.monotonic()
+                self._holding.reading, self.requests = True, 0
+                self.mark_active()
                 self._context.budget.release(self._holding, keep=self._framer.pending)
                 if self._framer.pending:
                     await asyncio.sleep(0)  # heartbeats are never stored, so nothing else would let others run
@@ -162,7 +162,7 @@ class _ForwardConnection(Connection):
         except Busy:
             if self._resends:
                 raise
-            self.active = time.monotonic()  # it is not idle, but kept waiting
+            self.mark_active()  # it is not idle, but kept waiting
             return
         if self._framer.pending != pending or self.ended.is_set():
             return

@@ -1,7 +1,6 @@
 """An aiohttp server behind a `Port`."""
 
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from typing import cast
 
@@ -85,7 +84,7 @@ class HttpServer:
         await self._port.close_connections()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        connection_of(request).active = time.monotonic()
+        connection_of(request).mark_active()
         try:
             return await self._handler(request)
         except ConnectionError:

@@ -3,6 +3,7 @@
 https://github.com/msgpack/msgpack/blob/master/spec.md#formats
 """
 
+import io
 from collections.abc import Iterator
 from itertools import islice
 
@@ -27,6 +28,8 @@ Packed = bytes | bytearray | memoryview
 
 
 def new_unpacker(packed: Packed = b"") -> msgpack.Unpacker:
+    if isinstance(packed, bytes) and packed:  # as a file it is read in pieces, where feeding would copy it whole
+        return msgpack.Unpacker(io.BytesIO(packed), max_buffer_size=2**31 - 1, read_size=64 * 1024)
     unpacker = msgpack.Unpacker(max_buffer_size=2**31 - 1, read_size=4096)
     unpacker.feed(packed)
     return unpacker

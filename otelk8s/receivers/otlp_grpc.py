@@ -27,7 +27,7 @@ _CODES = {
     "record_values": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "decompressed_bytes": grpc.StatusCode.RESOURCE_EXHAUSTED,
 }
-_EXPECTED_BYTES = 2 * MIB  # gRPC tells a message's size only once it has read it
+_EXPECTED_BYTES = 4 * MIB  # gRPC tells a message's size only once it has read it
 
 Call = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -91,12 +91,16 @@ class OtlpGrpcServer:
             budget.add(holding, 1)
             await budget.room(holding)
             budget.add(holding, _EXPECTED_BYTES)
-            body = await call.read()
+            connection.readers.add(holding)
+            try:
+                body = await call.read()
+            finally:
+                connection.readers.remove(holding)
             if not isinstance(body, bytes):
                 raise Refused(
                     "message_bytes",
                     f"its message was cut off, or is past limits.message_bytes ({context.limits.message_bytes})",
                 )
             holding.reading = False
-            budget.release(holding, keep=len(body))
+            budget.add(holding, len(body) - holding.size)
             await store_request(context, connection, body, sniff(body), read_protobuf)

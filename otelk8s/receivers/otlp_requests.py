@@ -1,6 +1,5 @@
 """What OTLP's two transports do with a request, once they have read it."""
 
-import time
 from collections.abc import Callable
 
 from otelk8s.model.records import Chunk
@@ -26,5 +25,5 @@ async def store_request(
             await context.submit(receiver, decoded.chunks, OTLP_PATIENCE, connection.address)
     finally:
         connection.requests -= 1
-        connection.active = time.monotonic()
+        connection.mark_active()
     context.telemetry.accepted(receiver, peer)

@@ -1,10 +1,12 @@
 """What every listening port does before its protocol starts: it bounds its connections, and does TLS."""
 
 import asyncio
+import resource
 import ssl
 import time
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import cast
+from typing import ClassVar, cast
 
 from otelk8s.model.certificates import Certificates
 from otelk8s.model.limits import Busy, Limits, Refused
@@ -13,11 +15,14 @@ from otelk8s.model.telemetry import Telemetry
 
 HANDSHAKE_SECONDS = 10
 _SWEEP_SECONDS = 5.0
+_BACKLOG = 1024
 _READ_BUFFER = memoryview(bytearray(512 * 1024))  # shared, since it is emptied before the event loop reads again
 
 
 class Port:
     """A listening socket and its connections."""
+
+    _listening: ClassVar[set["Port"]] = set()  # they share the process's limit on open files
 
     def __init__(
         self, name: str, limits: Limits, telemetry: Telemetry, certificates: Certificates | None = None, alpn: str = ""
@@ -27,16 +32,19 @@ class Port:
         self._limits = limits
         self._certificates = certificates
         self._alpn = alpn  # the protocol to agree on in the TLS handshake
-        self._by_peer: dict[str, set[Connection]] = {}
+        self._by_peer: dict[str, OrderedDict[Connection, float]] = {}  # when each was last active, oldest first
         self._count = 0
+        self._files = 0
 
     async def listen(self, host: str, port: int, connect: Callable[["Port"], "Connection"]) -> int:
         loop = asyncio.get_running_loop()
-        self._server = await loop.create_server(lambda: connect(self), host, port, backlog=1024)
+        self._server = await loop.create_server(lambda: connect(self), host, port, backlog=_BACKLOG)
+        self._listening.add(self)
         self._sweeper = loop.create_task(self._sweep())
         return int(self._server.sockets[0].getsockname()[1])
 
     def stop_listening(self) -> None:
+        self._listening.discard(self)
         self._server.close()
         self._sweeper.cancel()
 
@@ -53,44 +61,60 @@ class Port:
         return context
 
     def admit(self, connection: "Connection") -> None:
-        """A full port makes room at the cost of the peer that has most connections, so none can lock others out."""
+        """Raises Refused only where there is no room, and no idle connection to close."""
         if self._count >= self._limits.connections:
-            refusal = Refused.past("connections", self._limits.connections)
-            idle = [each for each in max(self._by_peer.values(), key=len) if not each.requests]
-            if not idle:
-                raise refusal
-            min(idle, key=lambda each: each.active).drop(refusal)
-        self._by_peer.setdefault(connection.peer, set()).add(connection)
+            self._make_room(Refused.past("connections", self._limits.connections))
+        most_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        spare_files = min(most_files // 4, 4 * _BACKLOG)  # for those that are accepted and not yet admitted
+        while most_files > 0 and sum(port._files for port in self._listening) > most_files - spare_files:
+            fullest = max(self._listening, key=lambda port: port._files)
+            fullest._make_room(Refused("connections", f"the process is near its limit of {most_files} open files"))
+        self._by_peer.setdefault(connection.peer, OrderedDict())[connection] = time.monotonic()
         self._count += 1
+        self._files += connection.files
+
+    def _make_room(self, refusal: Refused) -> None:
+        """At the cost of the peer that has most connections, so that none can lock the others out."""
+        idle = next((each for each in max(self._by_peer.values(), key=len) if not each.requests), None)
+        if not idle:
+            raise refusal
+        idle.drop(refusal)
+
+    def mark_active(self, connection: "Connection") -> None:
+        if connection in (of_peer := self._by_peer.get(connection.peer, OrderedDict())):
+            of_peer[connection] = time.monotonic()
+            of_peer.move_to_end(connection)
 
     def forget(self, connection: "Connection") -> None:
-        if connection in (others := self._by_peer.get(connection.peer, set())):
-            others.remove(connection)
+        if connection in (of_peer := self._by_peer.get(connection.peer, OrderedDict())):
+            del of_peer[connection]
             self._count -= 1
-            if not others:
+            self._files -= connection.files
+            if not of_peer:
                 del self._by_peer[connection.peer]
 
-    def _connections(self) -> list["Connection"]:
-        return [connection for connections in self._by_peer.values() for connection in connections]
+    def _connections(self) -> dict["Connection", float]:
+        return {connection: active for of_peer in self._by_peer.values() for connection, active in of_peer.items()}
 
     async def _sweep(self) -> None:
         patience = self._limits.idle_seconds
         while True:
             await asyncio.sleep(min(patience / 4, _SWEEP_SECONDS))
             self.tls_context()  # so that the expiry's metric follows the files even while nobody connects
-            for connection in self._connections():
-                if not connection.requests and time.monotonic() - connection.active > patience:
+            for connection, active in self._connections().items():
+                if not connection.requests and time.monotonic() - active > patience:
                     connection.drop(Refused.past("idle_seconds", patience) if connection.is_mid_message else None)
 
 
 class Connection(asyncio.BufferedProtocol):
     """One sender's connection. A protocol's subclass gives `serve` and `received`."""
 
+    files = 1  # the open files that it takes
+
     def __init__(self, port: Port) -> None:
         self.port = port
         self.peer = "an unknown peer"  # the host
         self.address = ""  # the host and port
-        self.active = time.monotonic()  # when it was made, or last completed a message
         self.requests = 0  # being stored now; a connection that has any is not idle
         self.ended = asyncio.Event()  # the sender will send no more
         self._is_secure = False
@@ -112,6 +136,10 @@ class Connection(asyncio.BufferedProtocol):
     @property
     def is_mid_message(self) -> bool:
         return False
+
+    def mark_active(self) -> None:
+        """For each whole message. Bytes alone do not count, or a trickle of them would hold a place for ever."""
+        self.port.mark_active(self)
 
     def drop(self, reason: Refused | Busy | None) -> None:
         self._dropped_for = reason

@@ -5,9 +5,11 @@ on a loopback port that the system picks, and each sender's connection is relaye
 """
 
 import asyncio
+import time
 from typing import cast
 
 from otelk8s.model.settings import join_address
+from otelk8s.receivers.budget import Holding
 from otelk8s.receivers.port import Connection, Port
 
 LOOPBACK = "127.0.0.1"
@@ -16,8 +18,11 @@ LOOPBACK = "127.0.0.1"
 class Relay(Connection):
     """Copies bytes both ways between a sender and the inner server."""
 
+    files = 3  # the sender's socket, and both ends of the inner one
+
     def __init__(self, inner_port: int, relays: dict[str, "Relay"], port: Port) -> None:
         super().__init__(port)
+        self.readers: set[Holding] = set()  # the requests whose messages are on their way
         self._inner_port = inner_port
         self._relays = relays  # the open ones, by the address that the inner server sees
         self._inner: asyncio.Transport | None = None
@@ -42,6 +47,8 @@ class Relay(Connection):
             self._inner.abort()
 
     def received(self, data: memoryview) -> None:
+        for holding in self.readers:
+            holding.active = time.monotonic()
         if self._inner and not self._inner.is_closing():
             self._inner.write(bytes(data))
 

@@ -142,11 +142,34 @@ def test_compressed_chunks_wait_their_turn_to_be_decoded():
         connections = [stack.enter_context(senders.connect(receiving.ports["forward"])) for _ in range(20)]
         for connection in connections:
             connection.sendall(chunk)
-        wait_for(lambda: len(receiving.submitted) >= 4)
+        wait_for(lambda: len(receiving.submitted) >= 3)
         assert senders.post(receiving.ports["otlp-http"], b"", path="/").status == 404  # by when more could have come
-        assert len(receiving.submitted) <= 5
+        assert len(receiving.submitted) <= 4
         receiving.storing.set()
         assert all("ack" in senders.answer(connection) for connection in connections)
+
+
+def test_large_messages_that_wait_to_be_stored_do_not_keep_a_small_one_out():
+    with Receiving(in_flight_bytes=100_000) as receiving, contextlib.ExitStack() as stack:
+        receiving.storing.clear()
+        for message in [gzip_chunk(["x" * 1000] * 400)] * 4 + [senders.chunk([(1, "small")])]:
+            stack.enter_context(senders.connect(receiving.ports["forward"])).sendall(message)
+        wait_for(lambda: "small" in receiving.lines and len(receiving.submitted) == 3)
+
+
+def test_a_message_that_grows_too_much_when_decoded_is_refused():
+    with Receiving(decompressed_bytes=500_000) as receiving:
+        assert senders.send(receiving.ports["forward"], gzip_chunk(["a" + "x" * 450_000]))
+        assert not senders.send(receiving.ports["forward"], gzip_chunk(["🙂" + "x" * 450_000]))
+
+
+def test_idle_connections_are_closed_before_the_process_runs_out_of_files(monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (20, 20))
+    with Receiving() as receiving, contextlib.ExitStack() as stack:
+        for _ in range(10):
+            stack.enter_context(senders.connect(receiving.ports["otlp-grpc"]))
+        wait_for(lambda: receiving.refusals("connections"))
+        assert SEND["forward"](receiving.ports["forward"])
 
 
 def test_a_message_that_is_slow_to_decode_delays_no_other(monkeypatch):
