@@ -21,6 +21,7 @@ BENCHMARKS = {
     "audit-report": "audit.report",
     "page": "page.page",
     "soak": "soak.soak",
+    "stalls": "soak.stalls",
     "backlog": "durability.backlog",
     "faults": "durability.faults",
     "limits": "durability.limits",

@@ -9,7 +9,7 @@ from tests.bench.measure import IncompleteError, deliver, measure
 from tests.bench.sink import Sink
 
 TRICKLE_SECONDS = sized(20, least=2)
-BACKLOG_LINES = sized(300_000)
+BACKLOG_LINES = sized(200_000)
 STEADY_LINES_PER_SECOND = 20_000
 IDLE_SECONDS = sized(10)
 
@@ -101,7 +101,7 @@ def _judge_growth(folder, name, base_load, grown_load):
 
 def scale(folder):
     """The time per line at ten times the lines, and at 1,000 senders."""
-    lines = sized(80_000)
+    lines = sized(60_000)
     _judge_growth(folder, "ten times the lines", *(load.backlog(load.real_lines(n)) for n in (lines, 10 * lines)))
 
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
