@@ -7,28 +7,31 @@ from otelk8s.evidence import WANTED_INFO
 from otelk8s.evidence.failure import Failure
 from otelk8s.evidence.lifecycle import lifecycle_event, may_be_control_plane, message_of
 from otelk8s.evidence.table import FAILURES, HARMLESS, HARMLESS_AT_START, processes
+from otelk8s.model.limits import MIB
+from otelk8s.model.memo import Memo
 from otelk8s.model.records import Record
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import parse_go_duration
 
 
 class _Rows:
-    """Some rows of the table, with a quick way to find that a record matches none of them."""
+    """Some rows of the table. It remembers what matched, since a program that fails says the same again and again."""
 
     def __init__(self, rows: Iterable[Failure]) -> None:
         self._rows = tuple(rows)
         self._cues = tuple(dict.fromkeys(cue for row in self._rows for cue in row.cues))
+        self._matching = Memo(self._find_matching, max_bytes=MIB // 2)
 
     def first_match(self, words: str, *, control_plane: bool) -> Failure | None:
-        present = set(filter(words.__contains__, self._cues))
-        for row in self._rows if present else ():
-            if (
-                not present.isdisjoint(row.cues)
-                and (control_plane or not row.control_plane_only)
-                and row.matches(words)
-            ):
-                return row
+        for position in self._matching[words]:
+            if control_plane or not self._rows[position].control_plane_only:
+                return self._rows[position]
         return None
+
+    def _find_matching(self, words: str) -> list[int]:
+        present = set(filter(words.__contains__, self._cues))
+        candidates = enumerate(self._rows) if present else ()
+        return [position for position, row in candidates if not present.isdisjoint(row.cues) and row.matches(words)]
 
 
 _BY_EVENT = {failure.event: failure for failure in FAILURES}
@@ -46,7 +49,7 @@ _LAST_WORDS = re.compile(r"\n(?P<line>(?:panic|fatal error|Error|error): [^\n]{1
 
 def recognise(record: Record) -> None:
     """If the record is known evidence, set its event name, and add what it names to its attributes."""
-    if record.block or record.event_name:
+    if record.block or record.event_name or (record.severity in ("I", "D") and not _may_matter(record)):
         return
     if failure := _failure_in(record):
         record.event_name = failure.event
@@ -79,8 +82,10 @@ def statement_of(record: Record) -> str:
     if last_words := _last_words(record):
         return last_words
     attributes = record.attributes or {}
-    errors = [str(attributes[key])[:_LONGEST_READ] for key in _ERROR_KEYS if attributes.get(key)]
     message = message_of(record)[:_LONGEST_READ].partition("\ngoroutine ")[0]
+    if not attributes:
+        return message
+    errors = [str(attributes[key])[:_LONGEST_READ] for key in _ERROR_KEYS if attributes.get(key)]
     if message == "Post-timeout activity":  # it has no error, and only these say what timed out
         errors = [f"{attributes.get('method')} {str(attributes.get('path'))[:300]}"]
     if errors and message == "Unhandled Error":
@@ -117,10 +122,10 @@ def _words_of(record: Record) -> str:
     return "".join(["\n", statement_of(record), *pairs])
 
 
-def _is_wanted_info(record: Record) -> bool:
-    """A failed health check lists its checks on further lines, and a message of raft's begins with a member's id."""
-    is_raft = record.attributes is not None and record.attributes.get("logger") == "raft"
-    return is_raft or message_of(record).startswith(WANTED_INFO) or "\n[-]" in record.message
+def _may_matter(info: Record) -> bool:
+    """Further lines may hold last words or failed health checks. A message of raft's begins with a member's id."""
+    is_raft = info.attributes is not None and info.attributes.get("logger") == "raft"
+    return is_raft or "\n" in info.text or message_of(info).startswith(WANTED_INFO)
 
 
 def _failure_in(record: Record) -> Failure | None:
@@ -128,12 +133,17 @@ def _failure_in(record: Record) -> Failure | None:
         rows = _FATAL
     elif not record.severity or _last_words(record):
         rows = _AS_PLAIN_TEXT
-    elif record.severity in ("W", "E") or _is_wanted_info(record):
-        rows = _WITH_SEVERITY
-    else:
+    elif record.severity == "D" or (record.severity == "I" and _is_a_dump(record)):
         return None
+    else:
+        rows = _WITH_SEVERITY
     control_plane = may_be_control_plane(record.source)
     failure = rows.first_match(_words_of(record), control_plane=control_plane)
     if failure is None and record.severity == "F" and control_plane:
         return processes.FATAL
     return failure
+
+
+def _is_a_dump(info: Record) -> bool:
+    """An INFO record of many lines that prints an object or a stack, in which any words can stand."""
+    return "\n" in info.text and "\n[-]" not in info.message and not message_of(info).startswith(WANTED_INFO)

@@ -38,7 +38,16 @@ LIFECYCLE_OPENINGS = (*_EVENT_OPENINGS, "Starting", "FLAG: --v=", ETCD_HAS_PEERS
 _VERBOSITY = re.compile(r'FLAG: --v="?(?P<level>[0-9]{1,3})')
 # These run several programs of the control plane in one process.
 _DISTRIBUTIONS = ("k3s", "k3d", "rke2", "k0s", "kubelite", "microk8s", "hyperkube")
-_CONTROL_PLANE = ("apiserver", "etcd", "kine", "kube-scheduler", "kube-controller-manager", "cloud-controller-manager")
+_CONTROL_PLANE = (
+    "apiserver",
+    "etcd",
+    "kine",
+    "konnectivity",
+    "kube-scheduler",
+    "kube-controller-manager",
+    "cloud-controller-manager",
+)
+_CONTROL_PLANE_PROGRAM = re.compile("|".join((*_CONTROL_PLANE, *_DISTRIBUTIONS)))
 
 
 def message_of(record: Record) -> str:
@@ -76,4 +85,4 @@ def runs_apiserver(source: Source) -> bool:
 def may_be_control_plane(source: Source) -> bool:
     """False only for a log that is known to be another program's, such as a kubelet's or an application's."""
     program = program_of(source)
-    return not program or any(name in program for name in (*_CONTROL_PLANE, *_DISTRIBUTIONS))
+    return not program or _CONTROL_PLANE_PROGRAM.search(program) is not None

@@ -81,5 +81,9 @@ def test_etcds_own_record_is_read_by_its_msg():
     assert last_record([etcd_line(0, "alarm raised", alarm="NOSPACE")]).event_name == "k8s.etcd.quota_exceeded"
 
 
-def test_an_applications_fatal_error_is_no_failure_of_the_control_plane():
-    assert last_record({Source(name="app", service="checkout"): [line(0, "F", "cannot go on")]}).event_name == ""
+@pytest.mark.parametrize(
+    ("severity", "message"),
+    [("F", "cannot go on"), ("E", "failed to decrypt data"), ("E", "tunnel closed"), ("E", "database is locked")],
+)
+def test_an_applications_error_is_no_failure_of_the_control_plane(severity, message):
+    assert last_record({Source(name="app", service="checkout"): [line(0, severity, message)]}).event_name == ""

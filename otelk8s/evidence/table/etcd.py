@@ -23,7 +23,14 @@ QUOTA_EXCEEDED = Failure(
     next_check="Find the resource that fills it (apiserver_storage_objects). Then compact and defragment each "
     "member or raise --quota-backend-bytes, and run etcdctl alarm disarm.",
     sample="etcdserver: mvcc: database space exceeded",
-    cues=("database space exceeded", "exceeded backend quota", "NOSPACE", "etcdserver: no space"),
+    cues=(
+        "database space exceeded",
+        "exceeded backend quota",
+        "alarm=NOSPACE",
+        "alarm NOSPACE",
+        "ALARM NOSPACE",
+        "etcdserver: no space",
+    ),
     unless=("alarm disarmed", "/health excluded alarm"),
     as_plain_text="also",
 )
@@ -53,6 +60,7 @@ CORRUPT = Failure(
         "database disk image is malformed",
     ),
     unless=("alarm disarmed",),
+    control_plane_only=True,
 )
 CERTIFICATE_REJECTED = Failure(
     event="k8s.etcd.certificate_rejected",

@@ -55,6 +55,7 @@ TOKEN_REJECTED = Failure(
     unless=("context canceled", "deadline exceeded"),
     fewest=5,
     slows_requests=False,
+    control_plane_only=True,
 )
 CACHE_FAILED = Failure(
     event="k8s.cache.list_failed",

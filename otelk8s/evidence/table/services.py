@@ -19,13 +19,14 @@ TUNNEL_DOWN = Failure(
     cues=(
         "No agent available",
         "No backend available",
-        "konnectivity-server",
+        "konnectivity-server.sock",
         "failed to create connection to uds name",
         "reading HTTP response from CONNECT to",
         "dial timeout, backstop",
         "tunnel closed",
         "failed to find Session for client",  # k3s and RKE2 have a tunnel of their own
     ),
+    control_plane_only=True,
     usual_at_start=True,
 )
 KMS_PLUGIN_FAILED = Failure(
@@ -52,6 +53,7 @@ KMS_PLUGIN_FAILED = Failure(
     unless=_CANCELLED,
     names=_STORED_RESOURCE_OR_SOCKET,
     info_openings=("kms-provider", *_LIST_FAILED),
+    control_plane_only=True,
     usual_at_start=True,
 )
 KMS_SOCKET_FAILED = Failure(
@@ -88,6 +90,7 @@ UNDECRYPTABLE = Failure(
     ),
     unless=_CANCELLED,
     names=_STORED_RESOURCE_OR_SOCKET,
+    control_plane_only=True,
 )
 ENCRYPTION_FAILED = Failure(
     event="k8s.kms.encryption_failed",
@@ -97,6 +100,7 @@ ENCRYPTION_FAILED = Failure(
     sample="error processing encryption config file /etc/kubernetes/enc.yaml: error while parsing file",
     cues=("failed to encrypt data", "error processing encryption config file"),
     unless=_CANCELLED,
+    control_plane_only=True,
 )
 CONVERSION_FAILED = Failure(
     event="k8s.webhook.conversion_failed",
@@ -129,7 +133,7 @@ AGGREGATED_API_UNAVAILABLE = Failure(
     sample="v1beta1.metrics.k8s.io failed with: failing or missing response from https://192.0.2.20:443/apis",
     cues=(
         "failing or missing response from",
-        " failed with: Get ",
+        ".io failed with: Get ",
         " failed with: no response from",
         "loading OpenAPI spec for",
         "Error updating APIService",
@@ -153,7 +157,9 @@ AUTH_SERVICE_FAILED = Failure(
     cause="auth",
     sample='Failed to make webhook authorizer request: Post "https://authz.example.com/": context deadline exceeded',
     cues=("Failed to make webhook auth", "oidc authenticator: ", "oidc: authenticator not initialized"),
-    unless=_CANCELLED,
+    # The other programs ask the apiserver itself by such a webhook, and fail whenever it does.
+    unless=(*_CANCELLED, "/subjectaccessreviews", "/tokenreviews"),
+    control_plane_only=True,
     usual_at_start=True,
 )
 KUBELET_UNREACHABLE = Failure(
