@@ -59,15 +59,11 @@ class Fragments:
         return not may_be_shuffled(last.stamp) if self._options.ordered else first.run == last.run
 
     def _repeats(self, fragment: Fragment, piece: Piece) -> bool:
-        """Whether the piece is already held, as after an OTLP retry. Inside one run, equal lines are real."""
-        line = piece.lines[0]
-        runs_by_stamp = fragment.summary.runs.get(line.text)
-        if not runs_by_stamp:
+        """Whether the piece is already held."""
+        if piece.lines[0].text not in fragment.summary.texts:
             return False
-        if fragment.doubled or piece.kind == "head":
-            fragment.doubled = True
-            return True
-        return not self._options.ordered and runs_by_stamp.get(line.stamp, line.run) != line.run
+        fragment.doubled = fragment.doubled or piece.kind == "head"
+        return fragment.doubled or (not self._options.ordered and fragment.summary.is_retry(piece))
 
     def due(self, state: SourceState) -> float:
         return min((fragment.due for fragment in state.fragments.values()), default=math.inf)

@@ -39,7 +39,11 @@ class Piece(msgspec.Struct, gc=False):
 class PieceSummary(msgspec.Struct):
     """What a fragment's rules ask of its pieces. It is kept as they come, so that no piece is read twice for it."""
 
-    runs: dict[str, dict[int, int]] = {}  # the run that a piece first came in, by its first line's text and stamp
+    texts: set[str] = set()  # of each piece's first line
+    runs: dict[tuple[str, int], int] = {}  # the run that a piece first came in, by that line's text and stamp
+    run_openers: dict[int, tuple[str, int]] = {}  # the first piece that each run gave
+    stamp_counts: dict[int, int] = {}
+    retried_run: int | None = None
     open_brackets: int = 0  # nested traces that were opened, less those that were closed
     total: int | None = None  # the duration in the head
     last_old_step: int | None = None  # where the last piece is a step of the old dialect, its time since the start
@@ -54,7 +58,24 @@ class PieceSummary(msgspec.Struct):
                 self.open_brackets += item["opener"].count("[") - len(item["closers"])
             elif step := OLD_STEP.match(body):
                 self.last_old_step = read_duration(step["since_start"])
-        self.runs.setdefault(line.text, {}).setdefault(line.stamp, line.run)
+        self.texts.add(line.text)
+        self.runs.setdefault((line.text, line.stamp), line.run)
+        self.run_openers.setdefault(line.run, (line.text, line.stamp))
+        self.stamp_counts[line.stamp] = self.stamp_counts.get(line.stamp, 0) + 1
+
+    def is_retry(self, piece: Piece) -> bool:
+        """Whether a piece has come before in another run, as after an OTLP retry, which has no chunk id.
+
+        A block can print the same step twice. So where several lines share a stamp, as with whole seconds, an equal
+        step proves nothing unless its run also began as the earlier one did.
+        """
+        line = piece.lines[0]
+        earlier_run = self.runs.get((line.text, line.stamp), line.run)
+        if earlier_run == line.run:
+            return False
+        if line.run not in self.run_openers and self.run_openers[earlier_run] == (line.text, line.stamp):
+            self.retried_run = line.run
+        return piece.kind == "end" or self.retried_run == line.run or self.stamp_counts[line.stamp] == 1
 
     @property
     def is_whole_without_end(self) -> bool:

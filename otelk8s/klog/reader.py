@@ -154,8 +154,8 @@ def _is_json_klog(line: Line) -> bool:
 
 
 def _is_blank(line: Line) -> bool:
-    """A blank line is no record, unless it is to be sent back: in line, a shipper gets each of its entries again."""
-    return not line.text.strip() and not (line.origin and line.origin.entry)
+    """A blank line is no record, unless each of its shipper's records is to be sent back or passed on."""
+    return not line.text.strip() and not (line.origin and (line.origin.entry or line.origin.otlp_group))
 
 
 def _is_inside(draft: Draft, line: Line, own_text: str) -> bool:

@@ -78,12 +78,15 @@ class SavedState:
             self.lines += pages.lines
 
     def _update_idle(self, rows: Rows) -> None:
-        """Of a source that holds no lines, save only what its next chunk would not show again."""
+        """Of a source that holds no lines, keep only what its next chunk would not show again."""
         state, clock = self.state, self.state.clock
-        source, lasting_clock = replace(state.source, attributes=b""), Clock(clock.day, clock.dated, clock.offset)
-        row = _encode(replace(state, source=source, clock=lasting_clock, current=None, loose=[], settled=False, run=0))
-        self._set_row(row, 0, rows)
-        self.size += len(state.source.attributes) + _STATE_BYTES + len(state.released) * _RELEASED_BLOCK_BYTES
+        if state.source.attributes:
+            state.source = replace(state.source, attributes=b"")
+        lasting_clock = Clock(clock.day, clock.dated, clock.offset)
+        self._set_row(
+            _encode(replace(state, clock=lasting_clock, current=None, loose=[], settled=False, run=0)), 0, rows
+        )
+        self.size += _STATE_BYTES + len(state.released) * _RELEASED_BLOCK_BYTES
 
     def _update_pages(self, rows: Rows) -> None:
         state = self.state

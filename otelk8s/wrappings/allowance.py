@@ -4,6 +4,8 @@ Each record that is split off a shipped one, and each source that a line names, 
 shipper sent beside the line. Without a bound, a small message could become gigabytes.
 """
 
+from msgspec.structs import astuple
+
 from otelk8s.klog.lines import Line, Tally
 from otelk8s.klog.options import ReadOptions
 from otelk8s.model.entries import without_line
@@ -15,6 +17,8 @@ from otelk8s.model.sources import Source
 _COPIED_BYTES = 4 * MIB
 _COPIED_MULTIPLE = 8
 _SOURCE_BYTES = 500
+# A shipped record is read in one go, while other senders wait.
+_MOST_LINES_IN_A_SHIPPED_RECORD = 30_000
 
 
 class Allowance:
@@ -37,7 +41,8 @@ class Allowance:
         """An empty line to copy for each of `count` that are split off. None means that the record stays one log."""
         origin = without_line(line.origin, self._options.line_keys)
         size = max(0, count * _size_of(origin) - _COPIED_MULTIPLE * _size_of(line.origin))
-        if count > self._lines or size > self._bytes:
+        too_long = count > _MOST_LINES_IN_A_SHIPPED_RECORD and not self._options.ordered
+        if too_long or count > self._lines or size > self._bytes:
             self._tally.past_limits.append("message_records")
             return None
         self._lines -= count
@@ -58,6 +63,4 @@ class Allowance:
 
 
 def _size_of(origin: Origin | None) -> int:
-    if not origin:
-        return 0
-    return sum(map(len, (origin.attributes, origin.severity_text, origin.body, origin.tag, origin.entry, origin.group)))
+    return sum(len(value) for value in astuple(origin) if isinstance(value, str | bytes)) if origin else 0

@@ -229,6 +229,7 @@ class Unwrapper:
             return
         if not state.partial:
             state.partial_since = self._now
+            state.describe(source)
         state.partial.append(line)
         parts = len(state.partial)
         if not partial or parts >= _MOST_PARTS or parts * len(line.text) > self._limits.line_length:

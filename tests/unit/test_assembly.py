@@ -62,6 +62,29 @@ def test_a_retried_piece_is_not_taken_twice():
     assert [record.text for record in assembler.expire(math.inf)] == ["\n".join(logs.UPDATE)]
 
 
+def _with_whole_second_times(lines):
+    return [(UPDATE[0][0] // 10**9 * 10**9, line) for line in lines]
+
+
+def test_a_line_that_a_block_prints_twice_is_no_retry():
+    lines = logs.block(
+        1, logs.START, 600, ['["Call webhook" 2ms ({start})', ' ---"Request completed" 0ms ({end})]'] * 2
+    )
+    assembler = assembler_of()
+    for part in (lines[:4], lines[4:]):
+        feed(assembler, _with_whole_second_times(part))
+    assert [record.text for record in assembler.expire(1)] == ["\n".join(lines)]
+
+
+@pytest.mark.parametrize("stamped", [lambda lines: logs.with_stamps(logs.UPDATE), _with_whole_second_times])
+def test_a_retried_middle_is_not_taken_twice(stamped):
+    lines = list(stamped(logs.UPDATE))
+    assembler = assembler_of()
+    for part in (lines[:1], lines[1:4], lines[1:4], lines[4:]):
+        feed(assembler, part)
+    assert [record.text for record in assembler.expire(1)] == ["\n".join(logs.UPDATE)]
+
+
 def test_sources_with_the_same_number_stay_apart():
     assembler = assembler_of()
     for piece in UPDATE:

@@ -181,15 +181,22 @@ def test_a_source_that_holds_no_lines_is_not_saved_again():
     assert assembler.changes() == {}
 
 
+def test_a_source_that_holds_no_lines_does_not_keep_its_attributes():
+    assembler, store = assembler_of(), {}
+    source = Source(pod="web", attributes=pack_attributes({"annotation": "x" * 100_000}))
+    for now in (0, 1):
+        feed(assembler, [logs.AFTER], now, source)
+        assert [record.source for record in assembler.expire(now + 0.5)] == [source]
+    assert save(assembler, store) < 1000
+
+
 def test_remembered_sources_are_bounded_in_bytes():
     assembler, store = assembler_of(), {}
-    attributes = pack_attributes({"annotation": "x" * 100_000})
-    for number in range(1000):
-        feed(assembler, [logs.AFTER], number, Source(pod=str(number), attributes=attributes))
+    for number in range(100):
+        feed(assembler, [logs.AFTER], number, Source(pod=str(number), node="x" * 500_000))
         assembler.expire(number + 0.5)
         save(assembler, store)
-    assert 100 < len(store) < 32 * MIB / len(attributes)
-    assert sum(map(len, store.values())) < MIB
+    assert 16 * MIB < sum(map(len, store.values())) <= 32 * MIB
 
 
 def test_what_a_shipper_sent_beside_a_line_counts_as_held():
@@ -209,6 +216,12 @@ def test_the_lines_of_a_split_record_do_not_each_hold_its_entry(other_keys):
     read = assembler.feed(run, 0, NOW)
     assert save(assembler, {}) < MIB
     assert [record.text for record in read + assembler.expire(math.inf)] == run.texts
+
+
+def test_a_shipped_record_of_very_many_lines_stays_one_log():
+    text = "\n".join([END] * 31_000)
+    assembler = assembler_of()
+    assert [record.text for record in feed(assembler, [text]) + assembler.expire(math.inf)] == [text]
 
 
 def test_lines_cannot_name_sources_without_bound():
