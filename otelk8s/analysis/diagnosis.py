@@ -91,8 +91,8 @@ class _Cluster:
     def _is_start(self, chain: Incident) -> bool:
         """Whether it is only programs that wait for each other as the control plane comes up."""
         starting = (self.sources[each.source.key].is_starting(each.end) for each in chain.sightings)
-        is_a_wait = any(failure.usual_at_start for failure in chain.failures) and chain.cause in ("etcd", "unknown")
-        return is_a_wait and not chain.requests and all(starting)
+        is_a_wait = any(failure.usual_at_start or failure.weight == "symptom" for failure in chain.failures)
+        return is_a_wait and chain.cause in ("etcd", "unknown") and not chain.requests and all(starting)
 
     def _is_passing(self, incident: Incident) -> bool:
         if incident.requests:

@@ -1,6 +1,7 @@
 """The facts of a report. The terminal, the page and the JSON all show these."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -71,7 +72,7 @@ def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (),
     slow = [request for request in requests if request.slow]
     return Facts(
         verdict=verdict,
-        caveat=_caveat(findings, activities, requests),
+        caveat=_caveat(findings, activities, every_request),
         start=min(start, end),
         end=end,
         requests=requests,
@@ -81,7 +82,7 @@ def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (),
         users=_top((request.user, request) for request in slow),
         resources=_top((request.resource, request) for request in slow),
         warnings=findings.warnings.ranked(),
-        sources=sorted({_describe(activity) for activity in activities}),
+        sources=_sources(activities),
         clusters=sorted({each.source.cluster for each in activities} - {""}),
         filters=_time_filters(findings) | filters.in_force(),
         unreadable=list(unreadable),
@@ -121,6 +122,14 @@ def _caveat(findings: Findings, activities: Sequence[Activity], requests: Sequen
     if any(request.joined for request in requests):
         return f"Slow means over {duration(findings.slow_after)}. Only the audit log names users."
     return CAVEAT if requests else "Times that state no zone are read as --timezone says, by default as UTC."
+
+
+def _sources(activities: Sequence[Activity]) -> list[str]:
+    """Logs that nothing else tells apart are told by their file."""
+    files: dict[str, set[str]] = defaultdict(set)
+    for activity in activities:
+        files[_describe(activity)].add(activity.source.name)
+    return sorted(f"{name} in {file}" if len(files[name]) > 1 else name for name in files for file in files[name])
 
 
 def _describe(activity: Activity) -> str:

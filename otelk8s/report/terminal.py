@@ -112,6 +112,8 @@ class Terminal:
             sources = ", ".join(facts.sources) if len(facts.sources) < 4 else counted(len(facts.sources), "source")
             self._line()
             self._paragraph(f"{span}, from {sources}. {facts.caveat}", style="dim")
+        if facts.skipped:
+            self._paragraph(f"Files or sections that hold no log, and were skipped: {facts.skipped:,}.", style="dim")
         if facts.filters:
             flags = ", ".join(f"--{name} {value}" for name, value in facts.filters.items())
             self._paragraph(f"Filtered by {flags}.", style="dim")
