@@ -24,9 +24,10 @@ from otelk8s.model.records import Chunk
 from otelk8s.model.settings import Queue
 from otelk8s.model.telemetry import Telemetry
 
-_TURN_SECONDS = 0.18  # a block that came in pieces must wait 0.5 s and a few turns, and still go out within 1 s
-_PAUSE_SECONDS = 0.25  # a connection that was silent this long after its last ack is not held up by acks
-_MOST_WORK_THAT_WAITS = 1000
+# A block that came in pieces waits for one turn, and then 0.5 s for late lines. That is two more turns, and within 1 s.
+_TURN_SECONDS = 0.26
+_PAUSE_SECONDS = 0.3  # a connection that was silent this long after its last ack is not held up by acks
+_MOST_WORK_THAT_WAITS = SLICE_WORK / 4
 _CONNECTIONS_REMEMBERED = 10_000
 _RETRY_SECONDS = 0.25
 _NEARLY_DUE_SECONDS = 2.5  # held data that is due this soon goes out at shutdown
@@ -43,7 +44,7 @@ class _Submission:
 
     receiver: str
     chunks: Sequence[Chunk]
-    work: int
+    work: float
     is_rest: bool  # an earlier slice is stored, so pushing back now could make the sender repeat that
     may_wait: bool
     stored: asyncio.Future[None]
@@ -65,7 +66,7 @@ class Intake:
         self._timer: asyncio.TimerHandle | None = None
         self._in_turn = asyncio.Lock()
         self._acked_at: LRUCache[str, float] = LRUCache(_CONNECTIONS_REMEMBERED)
-        self._arrived_at = self._expired_at = -math.inf
+        self._arrived_at = self._expired_at = self._turn_began_at = -math.inf
         self._accepting_seconds = 0.0
         self._clock_read_at = time.monotonic()
         self._pushing_back = self._closed = False
@@ -81,7 +82,7 @@ class Intake:
         if connection:
             self._acked_at[connection] = time.monotonic()
 
-    def _may_wait(self, connection: str, work: int) -> bool:
+    def _may_wait(self, connection: str, work: float) -> bool:
         """Whether a message's wait would cost its sender nothing, and others are likely to share its commit."""
         now = time.monotonic()
         has_company = now - self._arrived_at < _TURN_SECONDS
@@ -93,7 +94,7 @@ class Intake:
         self,
         receiver: str,
         chunks: Sequence[Chunk],
-        work: int,
+        work: float,
         patience: float,
         *,
         may_wait: bool = False,
@@ -117,7 +118,9 @@ class Intake:
         raise Busy("otelk8s is shutting down")
 
     def _schedule_turn(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_TURN_SECONDS, self._turn_is_due.set)
+        if not self._timer:
+            delay = max(0, self._turn_began_at + _TURN_SECONDS - time.monotonic())
+            self._timer = asyncio.get_running_loop().call_later(delay, self._turn_is_due.set)
 
     async def run(self) -> None:
         while True:
@@ -125,6 +128,7 @@ class Intake:
                 self._schedule_turn()
             await self._turn_is_due.wait()
             self._turn_is_due.clear()
+            self._turn_began_at = time.monotonic()
             if self._timer:
                 self._timer.cancel()
                 self._timer = None
@@ -152,7 +156,7 @@ class Intake:
     def _next_submissions(self) -> list[_Submission]:
         """Up to a slice's work. The rest of a stored message gets a turn of its own, where the queue has no limit."""
         taken: list[_Submission] = []
-        work = 0
+        work = 0.0
         while self._waiting:
             first = self._waiting[0]
             if taken and (work + first.work > SLICE_WORK or first.is_rest or taken[0].is_rest):

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from otelk8s.model.records import Chunk, Run, Stamps
+from otelk8s.model.records import Chunk, Origin, Run, Stamps
 
 # Work is measured in ordinary lines. A slice takes a fraction of a second, and a shipper's usual chunk is one slice.
 SLICE_WORK = 10_000
 _CHARACTERS_A_LINE = 400
+_PACKED_BYTES_A_LINE = 32  # a record's other keys cost more than text, since each byte may be a value of its own
 _WORK_OF_A_RUN = 10  # each run may bring a new source
 
 
@@ -23,18 +24,23 @@ class _LaterStamps(msgspec.Struct):
         return self.stamps[self.start + index]
 
 
-def work_of(chunks: Sequence[Chunk]) -> int:
+def work_of(chunks: Sequence[Chunk]) -> float:
     return sum(_work_of_run(run) for chunk in chunks for run in chunk.runs)
 
 
-def _work_of_run(run: Run) -> int:
-    return _WORK_OF_A_RUN + len(run.texts) + sum(map(len, run.texts)) // _CHARACTERS_A_LINE
+def _work_of_run(run: Run) -> float:
+    return _WORK_OF_A_RUN + len(run.source.attributes) / _PACKED_BYTES_A_LINE + _work_of_lines(run.texts, run.origins)
+
+
+def _work_of_lines(texts: Sequence[str], origins: Sequence[Origin | None]) -> float:
+    packed = sum([len(origin.attributes) + len(origin.body) for origin in origins if origin])
+    return len(texts) + sum(map(len, texts)) / _CHARACTERS_A_LINE + packed / _PACKED_BYTES_A_LINE
 
 
 def slices_of(chunks: Sequence[Chunk]) -> Iterator[list[Chunk]]:
     """Whole chunks where they fit, and parts of those that do not."""
     current: list[Chunk] = []
-    work = 0
+    work = 0.0
     for chunk in chunks:
         for part in _parts_of(chunk):
             part_work = work_of([part])
@@ -52,7 +58,7 @@ def _parts_of(chunk: Chunk) -> Iterator[Chunk]:
     The last part has the chunk's own id and counts.
     """
     runs: list[Run] = []
-    work = number = 0
+    work, number = 0.0, 0
     for run in (piece for whole in chunk.runs for piece in _pieces_of(whole)):
         run_work = _work_of_run(run)
         if runs and work + run_work > SLICE_WORK:
@@ -68,8 +74,8 @@ def _pieces_of(run: Run) -> Iterator[Run]:
         yield run
         return
     start, work = 0, 0.0
-    for end, text in enumerate(run.texts, 1):
-        work += 1 + len(text) / _CHARACTERS_A_LINE
+    for end, (text, origin) in enumerate(zip(run.texts, run.origins, strict=True), 1):
+        work += _work_of_lines([text], [origin])
         if work >= SLICE_WORK or end == len(run.texts):
             yield lines_of(run, start, end)
             start, work = end, 0

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from otelk8s.gateway import intake
-from otelk8s.gateway.slices import SLICE_WORK
+from otelk8s.gateway.slices import SLICE_WORK, slices_of
 from otelk8s.model.limits import Busy
-from otelk8s.model.records import Chunk
+from otelk8s.model.records import Chunk, Origin, Run
 from otelk8s.model.sources import Source
 from tests.support import logs
 from tests.support.commit_path import CommitPath, in_a_loop
@@ -176,3 +176,10 @@ async def test_at_shutdown_half_a_block_stays_only_where_it_can_be_finished(kind
         await path.send(logs.UPDATE[:3])
         await path.intake.close()
         assert len((await path.drain()).logs) == logs_sent
+
+
+def test_records_with_many_values_are_sliced_however_short_their_lines():
+    run = Run(Source(), ["a", "b"], [1, 2], [Origin(attributes=bytes(400_000))] * 2)
+    first, second = (chunk.runs[0] for (chunk,) in slices_of([Chunk([run])]))
+    assert first.texts == ["a"]
+    assert second.stamps[0] == 2
