@@ -130,12 +130,12 @@ class Joiner:
         part = held.part
         try:
             request = None if part.used else self._matcher.request_of(part)
-            if request and not request.used:
+            if request and request.waiting and not request.used:
                 held.until = now + self._settings.wait_seconds
                 self._waiting[key] = held
                 return
             if not part.used:
-                self._send(part, request)
+                self._send(part, request if request and request.used else None)
         except Exception as error:  # the part is not tried again. Its record has gone out as a log
             self._output.contained.append(("join", error))
             part.used = True
@@ -166,8 +166,7 @@ class Joiner:
     def _send_request(self, request: Part) -> None:
         parts, earlier_block = self._matcher.parts_of(request), self._sent_blocks.find(request)
         if repeats_its_block(request, parts, earlier_block):
-            self._matcher.remove(request)  # so its block goes out alone, as it does with no "HTTP" record
-            return
+            return  # its block goes out alone, as it does with no "HTTP" record
         joined = joined_request(request, parts, earlier_block)
         joined.slow_reads_beside = self._matcher.slow_reads_beside(request)
         self._output.requests.append(joined)

@@ -8,7 +8,7 @@ from otelk8s.model.settings import Join
 from otelk8s.model.sources import Source
 from tests.support import logs
 from tests.support.reading import NOW, convert, encoded, pipeline_of, run_of
-from tests.support.requests import audit, etcd_call, etcd_spans, http, named, other_id, request_spans
+from tests.support.requests import HANDLER, audit, etcd_call, etcd_spans, http, named, other_id, request_spans
 
 QUICK = [audit(ms=3, auditID=other_id(1))]
 PARTS = {"audit": [audit()], "block": logs.UPDATE, "etcd": [etcd_call()], "http": [http()]}
@@ -116,6 +116,15 @@ def test_a_late_http_record_does_not_draw_the_request_again():
     gateway.send(PARTS["http"], 10, name="http")
     gateway.wait_until(20)
     assert len(request_spans(gateway.sent)) == 1
+
+
+def test_a_call_does_not_wait_for_an_http_record_that_made_no_span():
+    gateway = Gateway()
+    gateway.send([*logs.UPDATE, http(start=HANDLER, ms=694, more="")])
+    gateway.wait_until(6)
+    gateway.send(PARTS["etcd"], 6, name="etcd")
+    gateway.wait_until(12)
+    assert not gateway.pipeline.holds
 
 
 def test_past_the_limit_in_bytes_requests_go_out_early_and_none_is_lost():
