@@ -43,7 +43,8 @@ class Matcher:
         near = self._index.near(_names(part, "request"), part.start - _LOGGING_DELAY, part.start + _SLACK)
         fitting = [each for each in near if each is not part and _fits(part, each)]
         audited = [each for each in fitting if each.request and each.request.shown_by == "audit"]
-        candidates = audited if audited or part.request else fitting
+        # An "HTTP" record stands for its request only where that has no audit event.
+        candidates = audited if audited or part.request else [each for each in fitting if not self.request_of(each)]
         if len(candidates) < 2:
             return candidates[0] if candidates else None
         if isinstance(part.fact, EtcdCall):

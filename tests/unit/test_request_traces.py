@@ -235,9 +235,16 @@ def test_etcds_call_is_joined_by_its_key(verb, reference, call):
         [audit(), etcd_call(key="/registry/secrets/shop/other")],
         [audit(), etcd_call(start=RECEIVED)],
         [audit(verb="get"), etcd_call()],
+        [audit(), http(more=""), etcd_call(start=RECEIVED)],
         [audit(), audit(auditID=other_id(1), ms=2700), etcd_call(start=HANDLER)],
     ],
-    ids=["another key", "while it queued", "a write for a read", "two callers at once"],
+    ids=[
+        "another key",
+        "while it queued",
+        "a write for a read",
+        "while it queued, with an HTTP record",
+        "two callers at once",
+    ],
 )
 def test_a_call_that_may_not_be_the_requests_is_not_joined(lines):
     assert not etcd_spans(convert(lines))
