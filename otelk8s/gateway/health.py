@@ -3,10 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from otelk8s.analysis.findings import why_no_blocks
+from otelk8s.analysis.processes import why_no_blocks
 from otelk8s.gateway.activity import WINDOW_RECORDS, RecentActivity
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.model.text import duration
@@ -22,14 +22,14 @@ class Health:
     outboxes: Sequence[Outbox]
     queue_limit: int
     dead_letters: DeadLetters | None
-    held_lines: Callable[[], int]
-    listening: dict[str, str]
+    held_lines: Callable[[], int] | None = None
+    listening: dict[str, str] = field(default_factory=dict)
+    silent_seconds: float = 900
 
     def gauges(self) -> dict[tuple[str, ...], float]:
         sums: Counter[tuple[str, ...]] = Counter()
         values: dict[tuple[str, ...], float] = {
             ("queue.limit",): self.queue_limit,
-            ("lines.held",): self.held_lines(),
             ("dead_letters.size",): self.dead_letters.size if self.dead_letters else 0,
         }
         for outbox in self.outboxes:
@@ -63,7 +63,10 @@ class Health:
         sources = [[seen.label, seen.source.version, _ago(seen.record), _ago(seen.block)] for seen in recent]
         queued = sum(gauges["queue.size", *lane] for lane in lanes)
         return {
-            "problems": [*(f"{where}: {what}" for where, what in telemetry.problems.items()), *self._why_no_traces()],
+            "problems": [
+                *(f"{where}: {what}" for where, what in telemetry.current_problems().items()),
+                *self._why_no_traces(),
+            ],
             "figures": {
                 "Records received": f"{telemetry.total('records.received'):,}",
                 "Blocks": f"{counts['blocks', 'complete'] + counts['blocks', 'incomplete']:,}",

@@ -10,7 +10,8 @@ from typing import Any
 import jinja2
 import msgspec
 
-from otelk8s.analysis.requests import Request, node_of
+from otelk8s.analysis.processes import node_of
+from otelk8s.analysis.requests import Request
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.text import counted, duration, printable
 from otelk8s.model.timestamps import MILLISECOND, rfc3339
