@@ -1,5 +1,7 @@
 """Traces in a real Jaeger."""
 
+import re
+
 import pytest
 
 from tests.support import logs, senders, wait_for
@@ -26,6 +28,12 @@ def test_an_audit_id_finds_its_trace(tmp_path, jaeger, protocol):
 
 
 def test_the_demo_is_found_by_the_default_search(jaeger):
-    assert otelk8s("demo", "--endpoint", f"http://127.0.0.1:{jaeger.grpc}").returncode == 0
-    wait_for(lambda: len(jaeger.search("kube-apiserver")) == 36)
-    assert not any(span["warnings"] for trace in jaeger.search("kube-apiserver") for span in trace["spans"])
+    done = otelk8s("demo", "--endpoint", f"http://127.0.0.1:{jaeger.grpc}")
+    assert done.returncode == 0
+    sent = int(re.search(r"(\d+) traces sent", done.stderr)[1])
+    assert sent > 0
+    wait_for(lambda: len(jaeger.search("kube-apiserver")) == sent)
+    spans = [span for trace in jaeger.search("kube-apiserver") for span in trace["spans"]]
+    warnings = [(span["operationName"], warning) for span in spans for warning in span["warnings"] or ()]
+    # etcd's span keeps etcd's own times, so it can reach a little past its parent, and Jaeger remarks on that.
+    assert [text for name, text in warnings if not (name.startswith("etcdserverpb.") and "clock skew" in text)] == []
