@@ -8,11 +8,14 @@ from typing import Any
 
 import msgspec
 
+from otelk8s.model.timestamps import SECOND, to_datetime
+
 # {"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"Metadata","auditID":"6bc0...","stage":"ResponseComplete",...}
 AUDIT_KEYS = frozenset({"auditID", "stage"})
 # {"level":"warn","ts":"2026-06-22T01:56:46.197Z","caller":"txn/util.go:93","msg":"apply request took too long",...}
 # A shipper's parser may take `ts` away, to use as the record's time.
 ETCD_KEYS = frozenset({"level", "caller", "msg"})
+_AUDIT_TIME_KEYS = ("requestReceivedTimestamp", "stageTimestamp")
 _FIRST_KEYS = ("kind", "apiVersion", "level", "ts", "auditID", "stage", "caller", "msg")  # as the programs print them
 _SHIPPERS_KEYS = ("log.", "k8s.", "logtag", "fluent.tag")
 _LARGEST_WHOLE_DOUBLE = 2**63
@@ -39,12 +42,25 @@ def apart_from_shippers_keys(attributes: dict[str, Any]) -> tuple[dict[str, Any]
     return {key: value for key, value in attributes.items() if key not in added}, added
 
 
-def line_of(value: Any) -> str:
-    """The JSON of an audit event or of etcd's record. Empty for anything else."""
+def line_of(value: Any, stamp: int) -> str:
+    """The JSON of an audit event or of etcd's record. Empty for anything else. `stamp` is the shipper's time."""
     if not is_record(value):
         return ""
     ordered = {key: value[key] for key in _FIRST_KEYS if key in value} | value
-    return msgspec.json.encode(_as_printed(ordered)).decode()
+    return msgspec.json.encode(_as_printed(ordered) | _time_taken_out(value, stamp)).decode()
+
+
+def _time_taken_out(record: dict[str, Any], stamp: int) -> dict[str, str]:
+    """Fluent Bit's parser moves its `Time_Key` out of the record, to be the entry's time. An event needs it back.
+
+    The apiserver prints microseconds. A stamp that is finer is the time of reading, and one in whole seconds has been
+    cut. Either would give the request a false duration.
+    """
+    missing = [key for key in _AUDIT_TIME_KEYS if key not in record]
+    printed = round(stamp, -3)
+    if "auditID" not in record or len(missing) != 1 or abs(stamp - printed) > 1 or not printed % SECOND:
+        return {}
+    return {missing[0]: to_datetime(printed).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}
 
 
 def _as_printed(value: Any) -> Any:

@@ -134,7 +134,7 @@ class Runs:
             if isinstance(body, dict):
                 base, body = describe(base, body)
             said["body"] = pack_attributes({"body": body})
-            body = parsed_json.line_of(body) or json.dumps(body, default=text_of, ensure_ascii=False)
+            body = parsed_json.line_of(body, stamp) or json.dumps(body, default=text_of, ensure_ascii=False)
         if self._last_fields != (base, fields):
             self.count_copy(len(base.attributes) if "kubernetes" in fields else 0)
             self._last_fields, self._last_described = (base, fields), source_and_origin(base, clean(fields))

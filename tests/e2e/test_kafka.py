@@ -162,6 +162,18 @@ def test_tls_and_sasl(tmp_path, kafka, topic, backend, certificates, password):
         assert password not in serve.log + serve.get("/")
 
 
+def test_a_replaced_ca_file_is_used_with_no_restart(tmp_path, kafka, topic, backend, certificates, strangers):
+    stamped, trusted = list(logs.with_stamps(logs.LOG)), tmp_path / "ca.pem"
+    produce(kafka, topic, {0: stamped})
+    trusted.write_bytes(strangers.ca.read_bytes())
+    secured = {"brokers": [f"127.0.0.1:{kafka.secured}"], "tls": {"ca_file": str(trusted)}}
+    sasl = {"username": Kafka.USER, "password": Kafka.PASSWORD}
+    with replica(tmp_path, kafka, topic, backend, **secured, sasl=sasl) as serve:
+        serve.wait_until(lambda: "Kafka: " in serve.log)
+        trusted.write_bytes(certificates.ca.read_bytes())
+        assert_delivered(backend, stamped)
+
+
 @pytest.mark.parametrize("shipper", ["collector", pytest.param("fluent-bit", marks=needs_fluent_bit)])
 def test_the_shipped_producers(tmp_path, kafka, topic, backend, shipper):
     stamped = list(logs.stamped_lines(1, 5000, block_share=0.3))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +15,36 @@ import trustme
 
 from tests.support import free_port, logs, senders, wait_for
 from tests.support.backend import Backend
-from tests.support.peers import needs_fluent_bit
+from tests.support.peers import Collector, FluentBit, needs_fluent_bit
 from tests.support.process import Process, Serve
 from tests.support.tls import Certificates
 
 EXPIRY = datetime(2040, 1, 1, tzinfo=UTC)
+SLOW_REQUEST = {
+    "kind": "Event",
+    "apiVersion": "audit.k8s.io/v1",
+    "level": "Metadata",
+    "auditID": "6bc0d2f4-3c1e-4f7a-9b55-0e8a1d2c3b4f",
+    "stage": "ResponseComplete",
+    "requestURI": "/api/v1/namespaces/shop/configmaps/web",
+    "verb": "update",
+    "user": {"username": "deployer"},
+    "objectRef": {"resource": "configmaps", "namespace": "shop", "name": "web", "apiVersion": "v1"},
+    "responseStatus": {"code": 200},
+    "requestReceivedTimestamp": "2026-06-22T01:56:45.523000Z",
+    "stageTimestamp": "2026-06-22T01:56:46.216000Z",
+}
+SLOW_CALL = {
+    "level": "warn",
+    "ts": "2026-06-22T01:56:46.197000Z",
+    "caller": "v3rpc/interceptor.go:202",
+    "msg": "request stats",
+    "start time": "2026-06-22T01:56:45.562000Z",
+    "time spent": "635ms",
+    "response type": "/etcdserverpb.KV/Txn",
+    "request count": 1,
+    "request content": 'compare:<target:MOD key:"/registry/configmaps/shop/web" mod_revision:7 >',
+}
 
 
 def line(text):
@@ -90,3 +116,50 @@ def test_in_line_a_record_that_fluent_bit_will_not_take_is_set_aside_and_the_res
         serve.wait_until(lambda: returned.exists() and returned.read_text().count("record") >= 20)
         assert [returned.read_text().count(f"record {number}.") for number in range(20)] == [1] * 20
         assert serve.metric("dropped_total", reason="dead_letter") == 1
+
+
+def fluent_bit_parsing(folder, path, serve, time_key):
+    """A parser with a `time_key` takes that key out of the record."""
+    parser = {"name": "parse", "format": "json"}
+    parser |= {"time_key": time_key, "time_format": "%Y-%m-%dT%H:%M:%S.%L%z"} if time_key else {}
+    pipeline = {
+        "inputs": [{"name": "tail", "path": str(path), "parser": "parse", "read_from_head": True}],
+        "outputs": [{"name": "forward", "match": "*", "host": "127.0.0.1", "port": serve.forward}],
+    }
+    return FluentBit(folder, {"service": {"flush": 0.2}, "parsers": [parser], "pipeline": pipeline})
+
+
+def collector_parsing(folder, path, serve, operators):
+    config = {
+        "receivers": {"file_log": {"include": [str(path)], "start_at": "beginning", "operators": operators}},
+        "exporters": {"otlp_grpc": {"endpoint": f"127.0.0.1:{serve.grpc}", "tls": {"insecure": True}}},
+        "service": {"pipelines": {"logs": {"receivers": ["file_log"], "exporters": ["otlp_grpc"]}}},
+    }
+    return Collector(folder, config)
+
+
+@pytest.mark.parametrize(
+    ("shipper", "setting"),
+    [
+        pytest.param(fluent_bit_parsing, "", marks=needs_fluent_bit, id="fluent bit"),
+        pytest.param(fluent_bit_parsing, "ts", marks=needs_fluent_bit, id="fluent bit, taking etcd's time"),
+        pytest.param(fluent_bit_parsing, "stageTimestamp", marks=needs_fluent_bit, id="fluent bit, taking the event's"),
+        pytest.param(collector_parsing, [{"type": "json_parser", "parse_to": "body"}], id="collector, to the body"),
+        pytest.param(collector_parsing, [{"type": "json_parser"}], id="collector, to attributes"),
+        pytest.param(
+            collector_parsing,
+            [{"type": "json_parser"}, {"type": "remove", "field": "body"}],
+            id="collector, to attributes alone",
+        ),
+    ],
+)
+def test_records_that_a_real_shipper_has_parsed_make_the_same_trace(tmp_path, serve, backend, shipper, setting):
+    path = tmp_path / "parsed.log"
+    path.write_text("".join(json.dumps(record) + "\n" for record in (SLOW_CALL, SLOW_REQUEST)))
+    with shipper(tmp_path, path, serve, setting):
+        spans = backend.wait(spans=2).spans
+    assert {span.name for span in spans} == {"PUT configmaps", "etcdserverpb.KV/Txn"}
+    assert {span.trace_id for span in spans} == {SLOW_REQUEST["auditID"].replace("-", "")}
+    (request,) = [span for span in spans if span.name == "PUT configmaps"]
+    assert request.attributes["http.response.status_code"] == 200
+    assert request.end - request.start == 693_000_000

@@ -64,17 +64,17 @@ class Backlog:
 class Exported:
     """Delivers each list of lines as a row of the queue. `answer` is given a request's lines."""
 
-    def __init__(self, monkeypatch, rows, answer, *, room_to_set_aside=True, most_requests=100):
+    def __init__(self, monkeypatch, rows, answer, *, room_to_set_aside=True, most_requests=100, **settings):
         self.taken, self.set_aside, self.requests = [], [], 0
         self.telemetry = Telemetry()
         self.backlog = Backlog([Batch("logs", len(row), senders.otlp_request((1, x) for x in row)) for row in rows])
         self._answer, self._has_room, self._most_requests = answer, room_to_set_aside, most_requests
         monkeypatch.setattr(delivery, "transport_for", lambda *_: self)
         monkeypatch.setattr(delivery, "seconds_to_wait", lambda *_: 0)
-        asyncio.run(self._run())
+        asyncio.run(self._run(Exporter(**settings)))
 
-    async def _run(self):
-        targets = {"logs": Target("http://127.0.0.1:1", "grpc", Exporter())}
+    async def _run(self, exporter):
+        targets = {"logs": Target("http://127.0.0.1:1", "grpc", exporter)}
         task = asyncio.create_task(delivery.Delivery("out", targets, self.backlog, self._keep, self.telemetry, 0).run())
         deadline = time.monotonic() + 30
         while self.backlog.rows and self.requests < self._most_requests:
@@ -123,6 +123,22 @@ def test_a_backend_that_fails_every_request_loses_nothing(monkeypatch, kind):
     exported = Exported(monkeypatch, [["a"], ["b"]], lambda _: Outcome(kind))
     assert exported.set_aside == []
     assert sorted(line for row in exported.backlog.rows for line in lines_in(row.batch.body)) == ["a", "b"]
+
+
+FAILURES = [Outcome(kind) for kind in ("refused", "unreachable", "denied", "failed")] + [Outcome("sent", rejected=1)]
+
+
+@pytest.mark.parametrize("failure", FAILURES, ids=lambda outcome: outcome.kind)
+def test_every_failure_leaves_a_problem(monkeypatch, failure):
+    assert Exported(monkeypatch, [["a"]], lambda _: failure, most_requests=3).telemetry.current_problems()
+
+
+@pytest.mark.parametrize("failure", FAILURES, ids=lambda outcome: outcome.kind)
+def test_the_problem_ends_when_delivery_recovers(monkeypatch, failure):
+    monkeypatch.setattr("otelk8s.model.telemetry._SHOWN_AT_LEAST_SECONDS", 0)
+    failures = [failure]
+    exported = Exported(monkeypatch, [["a"], ["b"]], lambda _: failures.pop() if failures else SENT, max_batch_bytes=0)
+    assert not exported.telemetry.current_problems()
 
 
 def test_a_request_that_is_too_large_is_halved_until_it_fits(monkeypatch):

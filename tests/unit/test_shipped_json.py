@@ -48,8 +48,8 @@ def with_doubles(record):
     return json.loads(printed(record), parse_int=float)
 
 
-def by_forward(record):
-    frame = [memoryview(msgpack.packb(element)) for element in ("audit", [[1, record | CLUSTER]] * 2)]
+def by_forward(record, time=1):
+    frame = [memoryview(msgpack.packb(element)) for element in ("audit", [[time, record | CLUSTER]] * 2)]
     return read_chunk(read_message(frame, Limits()), KEYS)
 
 
@@ -83,6 +83,17 @@ def test_a_parsed_record_is_the_line_that_it_was_parsed_from(way, record):
     (run,) = WAYS[way](RECORDS[record]).runs
     assert run.texts == [printed(RECORDS[record])] * 2
     assert run.source.cluster == "prod"
+
+
+@pytest.mark.parametrize(
+    ("stamp", "restored"),
+    [(1782093406_215999999, AUDIT["stageTimestamp"]), (1782093409_123456789, None), (1782093406_000000000, None)],
+    ids=["the event's time", "the time of reading", "whole seconds"],
+)
+def test_a_time_that_the_parser_took_out_is_put_back_only_where_it_is_exact(stamp, restored):
+    record = {key: value for key, value in AUDIT.items() if key != "stageTimestamp"}
+    (run,) = by_forward(record, senders.event_time(stamp)).runs
+    assert json.loads(run.texts[0]).get("stageTimestamp") == restored
 
 
 def test_any_other_record_still_has_its_line_under_a_line_key():
