@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -48,20 +47,17 @@ class _OldStep(NamedTuple):
     message: str
 
 
-_SINCE_START = attrgetter("since_start")
-
-
 def read_head(piece: str) -> Head:
     head = grammar.HEAD.match(piece) or grammar.OLD_HEAD.match(piece)
     if not head:
         return _read_cut_head(piece)
-    name, fields, start, day, minute, seconds, *_, printed_total = head.groups()
-    total = read_duration(printed_total) if printed_total else None
-    if not DAYS[day] or minute > "23:59" or (total or 0) < 0:
+    midnight, minute = DAYS[head["day"]], head["minute"]
+    total = read_duration(head["total"]) if head["total"] else None
+    if not midnight or minute > "23:59" or (total or 0) < 0:
         raise Unparsable
-    local_start = DAYS[day] + MINUTES[minute] + round(float(seconds) * SECOND)
+    local_start = midnight + MINUTES[minute] + nanoseconds(head["seconds"])
     offset = zone_offset(head["zone"]) if head.re is grammar.OLD_HEAD else None
-    return Head(unquote(name), read_fields(fields[1:]), start, local_start, total, offset)
+    return Head(unquote(head["name"]), read_fields(head["fields"][1:]), head["start"], local_start, total, offset)
 
 
 def _read_cut_head(piece: str) -> Head:
@@ -112,6 +108,7 @@ def read_block(number: int, head: Head | None, pieces: Sequence[str], anchor: in
     has_start = head is not None and bool(head.local_start)
     balanced = True
     if old_steps:
+        old_steps.sort(key=lambda step: step.since_start)
         _add_old_steps(root, old_steps, has_start=has_start, has_total=total is not None)
         if head and head.offset is not None and not ended:
             ended = is_last_old_step(old_steps[-1].since_start, root.printed_duration)
@@ -145,7 +142,7 @@ def _read_items(pieces: Sequence[str]) -> tuple[list[re.Match[str]], list[_OldSt
                 old_steps.append(_OldStep(read_duration(since_start), read_duration(duration), message))
         else:
             all_read = False
-    return items, sorted(old_steps, key=_SINCE_START), all_read
+    return items, old_steps, all_read
 
 
 def _add_old_steps(root: Trace, steps: list[_OldStep], *, has_start: bool, has_total: bool) -> None:
@@ -164,7 +161,7 @@ def _add_items(root: Trace, items: list[re.Match[str]], offset: int, depth: int,
     open_traces = [root]
     balanced = True
     midnight = root.start - (root.start + offset) % DAY
-    seconds_lost = has_both_ends and all(item["seconds"].startswith("00") for item in items)
+    seconds_lost = has_both_ends and all(item["seconds"] < "01" for item in items)
     for item in items:
         opener, name, fields, milliseconds, minute, seconds, closers = item.groups()
         parent = open_traces[-1]

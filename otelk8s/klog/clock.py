@@ -6,6 +6,7 @@ so that instant = local - offset. A "stamp" is the instant that a shipper or a w
 
 import re
 from datetime import UTC, tzinfo
+from functools import lru_cache
 
 import msgspec
 
@@ -14,7 +15,7 @@ from otelk8s.klog.lines import Line
 from otelk8s.klog.prefixes import instant_in
 from otelk8s.model.memo import Memo
 from otelk8s.model.records import PrintedDate
-from otelk8s.model.timestamps import DAY, HOUR, MICROSECOND, MINUTE, SECOND, midnight, to_datetime, zone_offset
+from otelk8s.model.timestamps import DAY, HOUR, MINUTE, SECOND, midnight, to_datetime, zone_offset
 
 _MONTHS = {name: number for number, name in enumerate("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(), 1)}
 _QUARTER_HOUR = 15 * MINUTE
@@ -48,8 +49,8 @@ MINUTES = Memo(_read_minute)
 
 
 def nanoseconds(seconds: str) -> int:
-    """Seconds such as `46.216570`, exact up to the six decimals that klog prints."""
-    return int(float(seconds) * 1e6 + 0.5) * MICROSECOND
+    """Seconds such as `46.216570`. A float is exact to the nanosecond below a minute."""
+    return int(float(seconds) * 1e9 + 0.5)
 
 
 class Calendar(msgspec.Struct, frozen=True):
@@ -78,6 +79,7 @@ def _offset_between(local: int, instant: int) -> int | None:
     return offset if fits else None
 
 
+@lru_cache(64)
 def _in_year(year: int, month: int, day: int) -> int:
     """A day's midnight, or 0 for no such day. 29 February belongs to the last leap year."""
     for candidate in range(year, year - 8, -1):
@@ -131,7 +133,7 @@ class Clock(msgspec.Struct, omit_defaults=True):
         """The instant in a header, or 0 if it is of another minute."""
         if not (self.cached_prefix and header.string.startswith(self.cached_prefix, 1)):
             return 0
-        self.last = self.minute + int(header["seconds"].replace(".", "")) * MICROSECOND
+        self.last = self.minute + nanoseconds(header["seconds"])
         return self.last
 
     def read_syslog(self, prefix: str, calendar: Calendar, wall: int) -> int:

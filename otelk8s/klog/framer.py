@@ -13,6 +13,8 @@ from otelk8s.klog.reader import LineReader
 from otelk8s.klog.records import Framed, RecordMaker
 from otelk8s.klog.state import Draft, SourceState
 
+_LOG = "site"  # the last group of a header that no block's number follows
+
 
 class Framer:
     """Hands what is whole straight to the record maker, and every other line to the line reader."""
@@ -25,22 +27,20 @@ class Framer:
         self._tally = tally
 
     def read(self, state: SourceState, stretch: Stretch, now: float) -> None:
-        openings = stretch.openings
-        longest = self._limits.line_length
-        # A line is whole if it has a mark and so has the next, which therefore does not continue it.
-        marked = [opening.end() > 0 and opening.endpos <= longest for opening in openings] + [False]
+        # The last group of an opening tells what its line is. The None at the end stands for the next run's first line.
+        kinds = [opening.lastgroup for opening in stretch.openings] + [None]
         index = 0
-        while index < len(openings):
+        while index < len(stretch.openings):
             stop = index
-            if marked[index] and marked[index + 1]:
+            if kinds[index] and kinds[index + 1]:  # a line with a mark does not continue the one before it
                 self._reader.finish(state)
                 self._tally.marked += 1
-                while not openings[stop]["number"] and marked[stop + 1]:
-                    stop += 1
-                if stop > index:
+                if kinds[index] == _LOG:
+                    while kinds[stop] == _LOG and kinds[stop + 1]:
+                        stop += 1
                     self._maker.add_one_line_logs(state, stretch, index, stop)
                 else:
-                    stop = self._take_block(state, stretch, marked, index, now)
+                    stop = self._take_block(state, stretch, index, now)
             if stop == index:
                 line = stretch.line(index)
                 line.run = state.run
@@ -48,32 +48,32 @@ class Framer:
                 stop += 1
             index = stop
 
-    def _take_block(self, state: SourceState, stretch: Stretch, marked: list[bool], start: int, now: float) -> int:
+    def _take_block(self, state: SourceState, stretch: Stretch, start: int, now: float) -> int:
         """Take the block that starts here, if all its lines follow in order. Returns where to read on."""
         number = int(stretch.openings[start]["number"])
-        pieces = [] if number in state.fragments else self._whole_pieces(stretch.openings, marked, start)
+        pieces = [] if number in state.fragments else self._whole_pieces(stretch.openings, start)
         stop = start + len(pieces)
         if not pieces or not self._is_in_order(stretch, start, stop):
             return start
         texts = [opening.string for opening in stretch.openings[start:stop]]
         lines = Framed(stretch.line(start), texts, stretch.origins[start:stop])
         self._maker.add_block(state, number, lines, pieces, state.clock.last)
-        if not marked[stop]:
+        if stop == len(stretch.openings) or not stretch.openings[stop].end():
             state.current = Draft("closed", [], stamp=stretch.line(stop - 1).stamp, since=now)
         return stop
 
-    def _whole_pieces(self, openings: list[re.Match[str]], marked: list[bool], start: int) -> list[str]:
+    def _whole_pieces(self, openings: list[re.Match[str]], start: int) -> list[str]:
         """The texts after `Trace[N]: ` from a head to its END, where no other line comes between. Otherwise none."""
         number = openings[start]["number"]
         pieces: list[str] = []
-        for index in range(start, start + self._limits.record_lines - 1):
-            if not marked[index] or openings[index]["number"] != number:
-                break
-            piece = openings[index].string[openings[index].end() :]
-            if piece.startswith('"') != (index == start):  # only a head starts with a quote
+        for index in range(start, min(len(openings), start + self._limits.record_lines - 1)):
+            opening = openings[index]
+            piece = opening.string[opening.end() :]
+            is_head = piece[:1] == '"'
+            if opening["number"] != number or is_head != (index == start):
                 break
             pieces.append(piece)
-            if END.match(piece):
+            if piece[:1] == "[" and END.match(piece):
                 return pieces
         return []
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from otelk8s.klog.grammar import opening_of
 from otelk8s.model.records import Origin, Run
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import clamp
@@ -54,8 +53,8 @@ class Stretch:
         self._run = run
         self.failed: list[tuple[Line, Exception]] = []  # lines that could not be unwrapped
 
-    def add(self, line: Line) -> None:
-        self.openings.append(opening_of(line.text))
+    def add(self, line: Line, opening: re.Match[str]) -> None:
+        self.openings.append(opening)
         self.origins.append(line.origin)
         self._lines.append(line)
 

@@ -56,15 +56,15 @@ class RecordMaker:
 
     def add_one_line_logs(self, state: SourceState, stretch: Stretch, start: int, stop: int) -> None:
         """Add a record for each of these lines, which have headers."""
-        clock, skip_info = state.clock, self._options.skip_info
+        read_time, skip_info = state.clock.read_in_cached_minute, self._options.skip_info
+        openings, origins = stretch.openings, stretch.origins
         for index in range(start, stop):
-            header = stretch.openings[index]
+            header = openings[index]
             try:
-                time = clock.read_in_cached_minute(header) or self.log_time(state, stretch.line(index), header)
-                if not (
-                    skip_info and header["severity"] == "I" and self._skips(state, header.string, header.end(), time)
-                ):
-                    self.made.append(self._record(state, time, header.string, header, stretch.origins[index], None))
+                time = read_time(header) or self.log_time(state, stretch.line(index), header)
+                may_skip = skip_info and header["severity"] == "I"
+                if not (may_skip and self._skips(state, header.string, header.end(), time)):
+                    self.made.append(self._record(state, time, header.string, header, origins[index], None))
             except Exception as error:
                 self.add_failed(state, Framed.of([stretch.line(index)]), error)
 
@@ -150,16 +150,14 @@ class RecordMaker:
         parsed: Parsed | None,
     ) -> Record:
         if header:
-            record = Record(state.source, time, header["severity"], header["site"], text[header.end() :], text, origin)
+            severity, site, message, attributes = header["severity"], header["site"], text[header.end() :], None
         else:
             parsed = parsed or Parsed()
-            record = Record(state.source, time, parsed.severity, parsed.site, text, text, origin, parsed.attributes)
-            if record.attributes and ETCD_VERSION_KEY in record.attributes:
-                learn_version(state, record, self.made)
-            if not parsed.is_klog:
-                return record
-        if record.message[:1] == '"' and not record.attributes:
-            record.message, record.attributes = read_structured(record.message)
-        if record.message.startswith(VERSION_MESSAGES):
+            severity, site, message, attributes = parsed.severity, parsed.site, text, parsed.attributes
+        is_klog = header or (parsed and parsed.is_klog)
+        if is_klog and message[:1] == '"' and not attributes:
+            message, attributes = read_structured(message)
+        record = Record(state.source, time, severity, site, message, text, origin, attributes)
+        if (is_klog and message.startswith(VERSION_MESSAGES)) or (parsed and ETCD_VERSION_KEY in (attributes or ())):
             learn_version(state, record, self.made)
         return record

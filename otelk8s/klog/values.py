@@ -10,7 +10,7 @@ import re
 from otelk8s.klog.grammar import IN_QUOTES
 
 QUOTED = f'"({IN_QUOTES})"'
-_QUOTED = re.compile(QUOTED, re.DOTALL)
+_QUOTED = re.compile(f'"(?P<text>{IN_QUOTES})"', re.DOTALL)
 # \x1b, \u00b5, \U0001f600, \033 or \t
 _ESCAPE = re.compile(rb"\\(?P<code>x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2}|.)", re.DOTALL)
 _SHORT_ESCAPES = dict(zip(b'abfnrtv\\"', b'\a\b\f\n\r\t\v\\"', strict=True))
@@ -73,7 +73,7 @@ def _read_value(text: str, start: int) -> tuple[str, int] | None:
     """A value and the position of its end, or None for one that was cut off."""
     if text.startswith('"', start):
         quoted = _QUOTED.match(text, start)
-        return (unquote(quoted.group(1)), quoted.end()) if quoted else None
+        return (unquote(quoted["text"]), quoted.end()) if quoted else None
     if text.startswith("<\n", start):
         close = _MULTI_LINE_END.search(text, start)
         inside_end, end = close.span() if close else (len(text), len(text))
@@ -115,7 +115,11 @@ def read_structured(message: str) -> tuple[str, dict[str, str] | None]:
     quoted = _QUOTED.match(message)
     if not quoted:
         return message, None
+    body = unquote(quoted["text"])
     pairs, leftover = read_pairs(message, quoted.end())
-    if not pairs and leftover.split("\n", 1)[0].strip():
+    if not leftover:
+        return body, pairs or None
+    rest_of_line, _, _ = leftover.partition("\n")
+    if not pairs and rest_of_line.strip():
         return message, None  # prose that happens to start with a quoted word
-    return unquote(quoted.group(1)) + leftover.rstrip(), pairs or None
+    return body + leftover.rstrip(), pairs or None

@@ -5,12 +5,13 @@ goes round again, since wrappings nest. `depth` counts those rounds.
 """
 
 import re
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, cast
 
 from msgspec.structs import replace
 
-from otelk8s.klog.grammar import MARK
+from otelk8s.klog.grammar import MARK, opening_of
 from otelk8s.klog.lines import Line, Parsed, Stretch, Tally, line_of
 from otelk8s.klog.options import ReadOptions
 from otelk8s.klog.prefixes import unknown_prefix
@@ -19,6 +20,7 @@ from otelk8s.model.records import Run
 from otelk8s.model.sources import Source
 from otelk8s.wrappings import envelopes, prefixes
 from otelk8s.wrappings.allowance import Allowance
+from otelk8s.wrappings.cri import without_cri
 from otelk8s.wrappings.flattened import ONE_LINE, lines_in, split_flattened
 from otelk8s.wrappings.order import is_newest_first
 from otelk8s.wrappings.recognizing import NEED_CLEANING, cleaned, open_event, take_document, take_etcd_text
@@ -43,27 +45,35 @@ class Unwrapper:
         self._run = _NO_RUN
 
     def unwrap(self, run: Run, now: float) -> list[Stretch]:
+        inner = without_cri(run)
+        if inner and not self._sources.state_of(inner.source).partial:
+            run = inner
         source, joined = run.source, "".join(run.texts)
         if "\n" in joined:
             run = replace(run, texts=[text.removesuffix("\n") for text in run.texts])
             joined = "".join(run.texts)
         self._run, self._now = run, now
         self._allowance.start_run(source, len(joined), now)
-        texts, state = run.texts, self._sources.state_of(source)
-        # A line that opens with a mark and is only one needs no unwrapping, unless it has to be cleaned.
-        needs_cleaning = any(character in joined for character in NEED_CLEANING)
-        openings = [None] * len(texts) if needs_cleaning else map(ONE_LINE.match, texts)
+        state = self._sources.state_of(source)
         index = 0
-        for are_bare, group in groupby(openings, bool):
-            alike = list(group)
-            stop = index + len(alike)
+        for are_bare, group in groupby(self._bare_openings(run.texts, joined), bool):
+            openings = list(group)
+            stop = index + len(openings)
             while index < stop and (not are_bare or state.last_inner):
                 self._unwrap(line_of(run, index), source, 0)
                 index += 1
             if index < stop:
-                self._stretch_of(source).add_bare(index, cast("list[re.Match[str]]", alike[index - stop :]))
+                self._stretch_of(source).add_bare(index, cast("list[re.Match[str]]", openings[index - stop :]))
                 index = stop
         return self._drain()
+
+    def _bare_openings(self, texts: list[str], joined: str) -> Iterable[re.Match[str] | None]:
+        """The opening of each line that needs no unwrapping, and None for the others."""
+        longest = self._limits.line_length
+        has_a_long_line = len(joined) > longest and max(map(len, texts)) > longest
+        if has_a_long_line or any(map(joined.__contains__, NEED_CLEANING)):
+            return [None] * len(texts)
+        return map(ONE_LINE.match, texts)
 
     def unwrap_partial(self, source: Source) -> list[Stretch]:
         """Stop waiting for the rest of a line that the container runtime cut."""
@@ -77,7 +87,8 @@ class Unwrapper:
         return self._stretches[-1]
 
     def _add(self, line: Line, source: Source) -> None:
-        self._stretch_of(source).add(line)
+        is_too_long = len(line.text) > self._limits.line_length  # with no opening, the line reader gets it and cuts it
+        self._stretch_of(source).add(line, opening_of("" if is_too_long else line.text))
 
     def _drain(self) -> list[Stretch]:
         stretches, self._stretches = self._stretches, []
@@ -192,9 +203,8 @@ class Unwrapper:
             opened = envelopes.open_envelope(line.text, document, source, line.stamp, shapes)
             self._unwrap_contents(line, opened, source, depth)
             return
-        if any(map(envelopes.carries_a_line, events)) and (
-            further := self._allowance.further_line(line, len(events) - 1)
-        ):
+        holds_lines = any(map(envelopes.carries_a_line, events))
+        if holds_lines and (further := self._allowance.further_line(line, len(events) - 1)):
             batch = [open_event(event, source, line.stamp, shapes) for event in events]
             if is_newest_first((opened.stamp, opened.text) for opened in batch):
                 batch.reverse()

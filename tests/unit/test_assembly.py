@@ -52,7 +52,8 @@ def test_a_fragment_goes_out_incomplete_and_its_late_rest_is_only_a_log():
     assert not assembler.expire(90)[0].block.complete
     feed(assembler, UPDATE[2:], 95)
     (late,) = assembler.expire(96)
-    assert (late.block, late.text) == (None, "\n".join(logs.UPDATE[2:]))
+    assert late.block is None
+    assert late.text == "\n".join(logs.UPDATE[2:])
 
 
 def test_a_retried_piece_is_not_taken_twice():
@@ -132,7 +133,8 @@ def test_any_cuts_in_any_order_give_what_the_file_gives(seed, largest, restart_s
                 assembler = assembler_of()
                 assembler.restore(saved, 0)
     output, expected = encode(records + assembler.expire(3) + assembler.expire(4)), convert(MULTI_LINE)
-    assert (output.span_facts(), output.log_facts()) == (expected.span_facts(), expected.log_facts())
+    assert output.span_facts() == expected.span_facts()
+    assert output.log_facts() == expected.log_facts()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -143,4 +145,5 @@ def test_a_real_log_shuffled_in_chunks(seed):
     rng.shuffle(chunks)
     assembler = assembler_of()
     output = encode([record for chunk in chunks for record in feed(assembler, chunk)] + assembler.expire(1))
-    assert (output.span_facts(), output.log_facts()) == (convert(lines).span_facts(), convert(lines).log_facts())
+    assert output.span_facts() == convert(lines).span_facts()
+    assert output.log_facts() == convert(lines).log_facts()

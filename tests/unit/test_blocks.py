@@ -17,7 +17,9 @@ OLD = [
 def test_the_old_dialect_has_a_zone_and_needs_no_end():
     (root,) = convert(OLD).spans
     start = instant("2020-03-14T09:26:53") + 123456789
-    assert (root.start, root.end - start, root.attributes["klog.trace.complete"]) == (start, 1_500_000_000, True)
+    assert root.start == start
+    assert root.end - start == 1_500_000_000
+    assert root.attributes["klog.trace.complete"] is True
     assert [(event.name, event.time - start, event.attributes) for event in root.events] == [
         ("About to List from storage", 850_000, {"klog.step.duration_ms": 0.85}),
         ("Writing http response done", 1_499_000_000, {"klog.step.duration_ms": 1498.15, "count": 3}),
@@ -60,18 +62,22 @@ def test_an_error_may_hold_newlines_and_json():
     error = 'denied:\n\n{"a":1}\nlevel=x msg=y'
     step = '---"Failed" err:' + error.replace("{", "{{").replace("}", "}}") + " 5ms ({end})"
     (record,) = read(block(1, START, 600, [step]))
-    assert (record.block.root.steps[0].fields, record.block.complete) == ({"err": error}, True)
+    assert record.block.root.steps[0].fields == {"err": error}
+    assert record.block.complete is True
 
 
 def test_a_block_with_no_end_keeps_the_heads_duration():
     (root,) = convert([*UPDATE[:2], UPDATE[2][:40]]).spans
-    assert (root.end - root.start, root.attributes["klog.trace.complete"], len(root.events)) == (692_000_000, False, 1)
+    assert root.end - root.start == 692_000_000
+    assert root.attributes["klog.trace.complete"] is False
+    assert len(root.events) == 1
     assert root.span_id == convert(UPDATE).roots[0].span_id
 
 
 def test_a_block_with_no_head_is_placed_by_its_steps_and_given_no_name():
     root = convert([BEFORE, *UPDATE[1:]], year=2025).roots[0]
-    assert (root.end, root.end - root.start) == (instant("2025-03-14T09:26:54.215"), 692_901_813)
+    assert root.end == instant("2025-03-14T09:26:54.215")
+    assert root.end - root.start == 692_901_813
     assert "klog.trace.name" not in root.attributes
     assert root.attributes["klog.trace.complete"] is False
 
@@ -82,11 +88,9 @@ def test_a_lone_end_is_placed_by_the_nearest_record():
 
 def test_a_head_cut_by_a_pager_loses_only_the_field_it_was_cut_in():
     (root,) = convert([UPDATE[0].partition("/db-pass")[0] + ">", UPDATE[-1]], year=2025).spans
-    assert (root.name, root.end, root.attributes["klog.trace.complete"]) == (
-        "Update secrets",
-        instant("2025-03-14T09:26:54.21657"),
-        False,
-    )
+    assert root.name == "Update secrets"
+    assert root.end == instant("2025-03-14T09:26:54.21657")
+    assert root.attributes["klog.trace.complete"] is False
     assert "url" not in root.attributes
 
 
@@ -102,7 +106,8 @@ def test_a_head_cut_by_a_pager_loses_only_the_field_it_was_cut_in():
 )
 def test_a_block_that_cannot_be_parsed_stays_a_log_with_its_text(lines):
     (record,) = read(lines, limits=Limits(block_depth=64))
-    assert (record.block, record.text) == (None, "\n".join(lines))
+    assert record.block is None
+    assert record.text == "\n".join(lines)
 
 
 def test_a_number_that_repeats_starts_a_new_block():
@@ -119,4 +124,7 @@ def test_a_structured_message_whose_header_a_cloud_took_off():
     (record,) = read(
         '{"insertId":"a","severity":"WARNING","sourceLocation":{"file":"a.go","line":"3"},"message":"\\"m\\" a=1"}'
     )
-    assert (record.severity, record.site, record.message, record.attributes) == ("W", "a.go:3", "m", {"a": "1"})
+    assert record.severity == "W"
+    assert record.site == "a.go:3"
+    assert record.message == "m"
+    assert record.attributes == {"a": "1"}

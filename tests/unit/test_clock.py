@@ -82,7 +82,8 @@ def test_a_block_across_a_change_of_the_clock(logged, start, step, expected):
     ]
     (record,) = read(lines, zone=BERLIN)
     root = record.block.root
-    assert (root.start, root.steps[0].time - root.start) == (instant(expected + ".5"), 1_200_000_000)
+    assert root.start == instant(expected + ".5")
+    assert root.steps[0].time - root.start == 1_200_000_000
     assert record.time - root.end == 1_000_000
 
 

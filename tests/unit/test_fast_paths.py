@@ -15,6 +15,7 @@ from otelk8s.klog.framer import Framer
 from otelk8s.model.memo import Memo
 from otelk8s.model.sources import Source
 from otelk8s.otel import wire
+from otelk8s.wrappings import unwrap
 from tests.support import logs
 from tests.support.damage import damaged_logs
 from tests.support.reading import NOW, assemble, assembler_of, comparable, instant, read, run_of
@@ -62,6 +63,17 @@ def test_skipping_info_changes_no_block_or_warning(lines, seed):
     assert comparable(each for each in some if each.block or each.severity != "I") == comparable(
         each for each in every if each.block or each.severity != "I"
     )
+
+
+@given(damaged_logs(), st.integers(0, 99), st.booleans())
+def test_taking_cri_off_a_whole_run_equals_peeling_each_line(lines, seed, ordered):
+    lines = [line for line in lines if "\n" not in line and "stderr P" not in line]
+    tags = ["P" if (position + seed) % 47 == 0 else "F" for position in range(len(lines))]
+    wrapped = [f"2025-03-14T09:59:58.{at + 1:06}Z stderr {tags[at]} {line}" for at, line in enumerate(lines)]
+    at_once, _ = assemble(wrapped, seed, ordered=ordered)
+    with mock.patch.object(unwrap, "without_cri", return_value=None):
+        one_by_one, _ = assemble(wrapped, seed, ordered=ordered)
+    assert comparable(at_once) == comparable(one_by_one)
 
 
 def _block(fields):

@@ -37,7 +37,8 @@ ETCD_START = '{"level":"info","ts":"2025-03-14T09:26:56Z","msg":"starting an etc
 )
 def test_structured_messages(message, body, attributes):
     (record,) = read(HEADER + message)
-    assert (record.message, record.attributes) == (body, attributes)
+    assert record.message == body
+    assert record.attributes == attributes
 
 
 @given(
@@ -110,7 +111,8 @@ def test_a_quoted_record_is_not_cut_out(message):
 def test_a_panic_is_one_fatal_record():
     panic = ["panic: nil map", "", "goroutine 1 [running]:", "main.main()", "\t/src/main.go:3"]
     _, record = read([AFTER, *panic])
-    assert (record.severity, record.text) == ("F", "\n".join(panic))
+    assert record.severity == "F"
+    assert record.text == "\n".join(panic)
 
 
 def test_the_version_line_holds_from_the_start_that_it_belongs_to():
