@@ -25,7 +25,11 @@ def place_phases(request: JoinedRequest) -> None:
         moment += length
     if not request.block_summaries:  # a block shows both of these better
         if fact.verb in ("GET", "LIST") and "etcd" in latencies and doubt <= _CLOSE_ENOUGH:
-            phases.append(Phase("etcdserverpb.KV/Range", handler_start, handler_start + latencies["etcd"]))
+            # The annotation gives only a length, so etcd's own records correct the read's place.
+            calls = [each.call for each in request.etcd_calls]
+            start = min([handler_start, *(call.start for call in calls)])
+            end = max([handler_start + latencies["etcd"], *(call.end for call in calls)])
+            phases.append(Phase("etcdserverpb.KV/Range", start, end))
         if response := latencies.get("serialize-response-object"):
             phases.append(Phase("SerializeObject", fact.end - response, fact.end))
     for phase in phases:

@@ -56,6 +56,10 @@ class Admin(Section, frozen=True):
     grafana_url: Annotated[str, Meta(description="Or to this Grafana, whose Tempo data source has the uid `tempo`")] = (
         ""
     )
+    silent_seconds: Annotated[
+        float,
+        Meta(gt=0, description="How long a source may be silent before the status is red; an audit log, a third"),
+    ] = 900
     metrics_exporter: Annotated[str, Meta(description="Also send the process's own metrics to this OTLP exporter")] = ""
 
 
