@@ -34,7 +34,7 @@ class LineReader:
                 self._take_in_parts(state, line, now)
             elif MARK.match(line.text):
                 self._start(state, line, "", now)
-            elif current and current.kind == "unplaced" and not _is_json_klog(line):
+            elif current and current.kind == "unplaced" and not _is_whole_record(line):
                 self._take_unplaced(state, current, line)
             else:
                 self._take_unmarked(state, line, now)
@@ -151,6 +151,11 @@ class LineReader:
 
 def _is_json_klog(line: Line) -> bool:
     return line.parsed is not None and line.parsed.is_klog
+
+
+def _is_whole_record(line: Line) -> bool:
+    """Whether a line is a logger's structured record, such as etcd's, which need not wait for the chunk before it."""
+    return line.parsed is not None and (line.parsed.is_klog or bool(line.parsed.severity and line.parsed.site))
 
 
 def _is_blank(line: Line) -> bool:

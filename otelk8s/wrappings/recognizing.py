@@ -28,7 +28,9 @@ def cleaned(text: str) -> str:
     text = text.removesuffix("\n").removeprefix("\ufeff")
     if "\x1b" in text and MARK.search(plain := without_colour(text)):
         text = plain
-    if "\xa0" in text and not text.startswith("{") and (mark := find_mark(plain := text.replace("\xa0", " "))):
+    if "\xa0" in text and (mark := find_mark(plain := text.replace("\xa0", " "))):
+        if envelopes.read_json(text) is not None:  # a line inside it is cleaned once it is out
+            return text
         spaces_are_syntax = "Trace[" in plain or "\xa0" in text[: mark.end()] or plain.startswith('"', mark.end())
         return plain if spaces_are_syntax else text
     return text

@@ -32,6 +32,13 @@ def test_a_block_in_one_chunk_goes_out_at_once():
     assert record.block.complete
 
 
+def test_etcds_records_go_out_at_once():
+    line = '{"level":"warn","ts":"2025-03-14T09:26:56Z","caller":"wal/wal.go:805","msg":"slow fdatasync"}'
+    assembler = assembler_of()
+    assert [record.text for record in feed(assembler, [(0, line)] * 2)] == [line] * 2
+    assert assembler.held_lines == 0
+
+
 def test_a_block_in_pieces_waits_for_a_late_middle():
     assembler = assembler_of()
     assert not feed(assembler, UPDATE[2:]) + feed(assembler, UPDATE[:1], 10) + assembler.expire(10.4)

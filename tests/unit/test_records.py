@@ -228,3 +228,9 @@ def test_json_that_is_no_log_record_continues_the_record_before_it():
 def test_journalctl_prints_the_month_in_the_hosts_language(month):
     (record,) = read(f"{month} 14 09:26:55 node-1 k3s[812]: {AFTER}")
     assert record.source.node == "node-1"
+
+
+def test_a_json_record_that_quotes_klog_keeps_its_no_break_spaces():
+    line = json.dumps({"auditID": "a", "stage": "ResponseComplete", "note": "Trace[1]: a\xa0b"}, ensure_ascii=False)
+    assembler = assembler_of(ordered=True)
+    assert [record.text for record in assembler.feed(run_of([(0, line)]), 0, NOW)] == [line]
