@@ -82,7 +82,11 @@ class Gateway:
         self._kafka = self._kafka_lane(set_aside)
         self._outboxes = [self._outbox, *([self._kafka.outbox] if self._kafka else [])]
         self._health = Health(
-            self._activity, self._outboxes, queue_limit(settings.queue), dead_letters, self._held_lines, {}
+            self._activity,
+            self._outboxes,
+            queue_limit(settings.queue),
+            dead_letters,
+            silent_seconds=settings.admin.silent_seconds,
         )
         self._admin = AdminServer(
             self._health, trace_link(settings.admin.jaeger_url, settings.admin.grafana_url), settings.limits
@@ -124,9 +128,6 @@ class Gateway:
 
     def _held(self) -> Counts:
         return {key: sum(processor.held[key] for processor in self._processors) for key in self._processor.held}
-
-    def _held_lines(self) -> int:
-        return self._held()["lines.held",]
 
     def _listeners(self) -> dict[str, tuple[Listener, tuple[str, int]]]:
         settings, receivers = self._settings, self._settings.receivers

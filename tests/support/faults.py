@@ -16,7 +16,6 @@ from datetime import UTC, datetime, timedelta
 
 import msgpack
 
-from otelk8s.receivers import otlp_schema
 from tests.support import logs, requests, senders
 from tests.support.backend import Answer, Backend
 from tests.support.otlp import REQUESTS
@@ -39,10 +38,10 @@ class Ledger(Backend):
         self.requests.clear()
         with self._lock:
             if request.signal == "logs":
-                groups = otlp_schema.Request.FromString(request.body).resources
-                records = [record for group in groups for scope in group.scopes for record in scope.records]
-                found, seen = [record.time for record in records], self.times
-                self.texts.update(hash(record.body.text.decode()) for record in records)
+                groups = REQUESTS["logs"].FromString(request.body).resource_logs
+                records = [record for group in groups for scope in group.scope_logs for record in scope.log_records]
+                found, seen = [record.time_unix_nano for record in records], self.times
+                self.texts.update(hash(record.body.string_value) for record in records)
             else:
                 groups = REQUESTS["traces"].FromString(request.body).resource_spans
                 spans = [span for group in groups for scope in group.scope_spans for span in scope.spans]
