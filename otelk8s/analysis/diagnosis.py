@@ -140,7 +140,10 @@ def _blame_failed_reads(requests: Iterable[Request], sightings: Iterable[Sightin
 
 def _name(incident: Incident) -> None:
     """Give it an id, and the wording of its nearest failure, or else of its cause."""
-    identity = f"{incident.cluster}|{incident.kind}|{incident.start}|{bool(incident.requests)}"
+    # Its start moves back when a long request is logged at last. The moment of its first record does not.
+    proofs = (each.start for each in incident.sightings if each.failure.weight in ("outage", "fault"))
+    first_logged = min([*(each.end for each in incident.requests), *proofs], default=incident.start)
+    identity = f"{incident.cluster}|{incident.kind}|{first_logged}"
     incident.id = f"{incident.cause}-{sha256(identity.encode(errors='replace')).hexdigest()[:8]}"
     wording = CAUSES[incident.cause]
     incident.title, incident.next_check = wording.one, wording.next_check

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import msgspec
 
 from otelk8s.analysis.processes import Activity, LoggedError
-from otelk8s.analysis.processes import why_no_blocks as why_no_blocks
 from otelk8s.analysis.requests import Request, is_apiserver_work, is_slow_block, request_of, request_of_block
 from otelk8s.analysis.sightings import Sighting, Sightings
 from otelk8s.analysis.warnings import Warnings

@@ -6,7 +6,6 @@ import sys
 import msgspec
 
 from otelk8s.analysis.cause import is_streamed
-from otelk8s.analysis.processes import node_of as node_of
 from otelk8s.evidence.lifecycle import program_of, runs_apiserver
 from otelk8s.model import operations
 from otelk8s.model.api_paths import read_api_path

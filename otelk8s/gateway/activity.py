@@ -4,7 +4,7 @@ import re
 import time
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ OTHER = "other"
 _MOST_SERIES = 1000
 _MOST_LABELLED_COUNTS = 500
 _LIFECYCLE_RECORDS = 24  # for each source
+_ITEMS_A_STEP = 100
 _ITEM_BYTES = 400  # what a record or request takes beside its texts
 _SEVERITIES = {letter: name.lower() for letter, (_, name) in SEVERITIES.items()}
 _LABEL = re.compile(r"[\w.:/-]{0,128}", re.ASCII)
@@ -224,6 +225,11 @@ class RecentActivity:
 
     def findings(self) -> Findings:
         """What a report on the recent window would find."""
+        *_, findings = self.findings_in_steps()
+        return findings
+
+    def findings_in_steps(self) -> Iterator[Findings]:
+        """The same, growing, so that the event loop can do other work between steps. The last one is whole."""
         findings = Findings(slow_after=self._slow_after)
         for seen in self.sources.values():
             activity = findings.activity_of(seen.source)
@@ -232,12 +238,20 @@ class RecentActivity:
             activity.is_audit_log, activity.is_klog = bool(seen.audit), not seen.audit or bool(seen.block)
             activity.first_logged = seen.first_instant
         starts_and_stops = (record for seen in self.sources.values() for record in seen.lifecycle or ())
-        for record in sorted([*starts_and_stops, *self._failures, *self._warnings], key=lambda each: each.time):
-            findings.add_records(record.source, [record])
-        for request in (*self._slow, *self._failed):
-            findings.add_request(replace(request))  # a report writes to its requests
-        for source, packed in self._blocks:
-            findings.add_block(JoinedBlock(source, *_unpack_block(packed)))
-        if self._slow.overflowed or self._blocks.overflowed:
+        records = sorted([*starts_and_stops, *self._failures, *self._warnings], key=lambda each: each.time)
+        overflowed = self._slow.overflowed or self._blocks.overflowed
+        # A copy, since the windows change between steps.
+        items: list[Record | Request | tuple[Source, bytes]] = [*records, *self._slow, *self._failed, *self._blocks]
+        for position, item in enumerate(items):
+            if position % _ITEMS_A_STEP == 0:
+                yield findings
+            if isinstance(item, Record):
+                findings.add_records(item.source, [item])
+            elif isinstance(item, Request):
+                findings.add_request(replace(item))  # a report writes to its requests
+            else:
+                source, packed = item
+                findings.add_block(JoinedBlock(source, *_unpack_block(packed)))
+        if overflowed:
             findings.since = min((request.start for request in findings.requests if request.slow), default=0)
-        return findings
+        yield findings

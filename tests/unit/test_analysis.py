@@ -124,7 +124,7 @@ def old_write(kind):
 def test_a_request_that_prints_several_blocks_is_counted_once():
     (request,) = facts_of(old_write("*core.Pod") + old_request(2, "Update", "/api/v1/pods/a")).requests
     assert request.cause == "etcd"
-    assert len(request.blocks()) == 2
+    assert len(request.details().blocks) == 2
 
 
 def test_a_call_for_another_resource_is_not_folded_into_a_request():

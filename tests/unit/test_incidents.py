@@ -47,6 +47,11 @@ def test_an_incident_owns_the_requests_that_it_counts():
         ]
 
 
+def test_an_incident_keeps_its_id_when_a_longer_request_ends():
+    first = block(1, at(0), 900, ETCD_WAIT)
+    assert incidents_of(first + block(2, at(2), 9000, ETCD_WAIT), "id") == incidents_of(first, "id")
+
+
 def test_a_response_joins_the_client_incident_that_it_overlaps():
     upload, response = (
         [f'---"{name}" {{ms}}ms ({{end}})'] for name in ("limitedReadBody succeeded", "Writing http response done")
