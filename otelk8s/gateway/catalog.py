@@ -24,12 +24,12 @@ METRICS = {
     "logs.filtered": Metric("counter", ("reason",), "Log records that a filter left out"),
     "join.waiting": Metric("gauge", (), "Parts of requests that wait for their other parts"),
     "join.waiting.size": Metric("gauge", (), "Bytes of those parts", "By"),
-    "join.outcomes": Metric("counter", ("outcome",), "What became of the parts of requests"),
+    "join.outcomes": Metric("counter", ("outcome",), "The join's results: traced, late, early, repeated or over_rate"),
     "errors.contained": Metric("counter", ("stage",), "Internal errors that cost a record or chunk its parsing"),
     "refused": Metric(
         "counter", ("receiver", "reason"), "Messages that were not taken; busy means they may be sent again"
     ),
-    "limits.reached": Metric("counter", ("limit",), "Times that held text went out early"),
+    "limits.reached": Metric("counter", ("limit",), "Times that held text went out early, because of a limit"),
     "queued": Metric("counter", _LANE, "Spans or records given to an exporter"),
     "exported": Metric("counter", _LANE, "Spans or records that a backend took"),
     "dropped": Metric(
@@ -38,14 +38,14 @@ METRICS = {
     "export.failures": Metric("counter", (*_LANE, "reason"), "Requests that failed and are tried again"),
     "queue.items": Metric("gauge", _LANE, "Spans or records in the queue"),
     "queue.size": Metric("gauge", _LANE, "Bytes in the queue", "By"),
-    "queue.limit": Metric("gauge", (), "queue.max_bytes", "By"),
+    "queue.limit": Metric("gauge", (), "The most that the queue may hold", "By"),
     "queue.age": Metric("gauge", _LANE, "How long the next batch has waited", "s"),
     "dead_letters.size": Metric("gauge", (), "Bytes of refused data that otelk8s resend can send", "By"),
     "store.troubles": Metric(
         "counter", ("kind",), "The store's troubles: damaged, emptied, newer, set_aside or write_failed"
     ),
     "source.last_record.timestamp": Metric("gauge", ("source",), "When a source last sent a record", "s"),
-    "source.last_block.timestamp": Metric("gauge", ("source",), "When it last sent a block; 0 for never", "s"),
+    "source.last_block.timestamp": Metric("gauge", ("source",), "When a source last sent a block; 0 for never", "s"),
     "webhook.failures": Metric("counter", ("cluster", "webhook"), "Admission webhook calls that failed"),
     "failures": Metric("counter", ("cluster", "cause", "failure"), "Records that show a known failure"),
     "slow_request.duration": Metric(

@@ -208,18 +208,25 @@ class Gateway:
         gc.set_threshold(_YOUNG_OBJECTS)
         log.info("listening: %s", ", ".join(f"{name} {address}" for name, address in self._health.listening.items()))
         self._announce_exporters()
+        if self._outbox.waiting:
+            log.info("%d spans and records are still queued from before", self._outbox.waiting)
 
     def _announce_exporters(self) -> None:
         for name, signals in self._targets.items():
             log.info("exporter %s: %s to %s", name, " and ".join(signals), backend_of(signals))
-        store = self._outbox.store
-        if self._outbox.waiting:
-            log.info("%d spans and records are still queued from before", self._outbox.waiting)
-        for exporter, kind in set(+store.items) - set(self._outbox.lanes):
-            message = (
-                f"{store.items[exporter, kind]} {kind} items stay queued until an exporter named {exporter} takes them"
-            )
-            self._telemetry.warn(("orphans", exporter, kind), message)
+        self._report_orphans()
+
+    def _report_orphans(self) -> None:
+        """Queued data belongs to its exporter's name, which the config may no longer have."""
+        orphans = [
+            f"{items} {signal} items stay queued until an exporter named {exporter} takes them"
+            for (exporter, signal), items in self._outbox.store.items.items()
+            if items and (exporter, signal) not in self._outbox.lanes
+        ]
+        self._telemetry.clear_problem("queue")
+        if orphans:
+            self._telemetry.set_problem("queue", "; ".join(orphans))
+            log.warning("%s", "; ".join(orphans))
 
     async def _stop(self, listeners: list[Listener], tasks: list[asyncio.Task[None]]) -> None:
         seconds = self._settings.shutdown_seconds if self._admin.ready else 0

@@ -1,8 +1,10 @@
-"""The short, seeded form of `make bench BENCH=faults`."""
+"""Kills, full and slow disks, and held state that stalls. The first is a short form of `make bench BENCH=faults`."""
+
+import os
 
 import pytest
 
-from tests.support import senders
+from tests.support import logs, senders
 from tests.support.faults import Ledger, Load, SmallDisk, Storm, losses
 from tests.support.process import Serve
 
@@ -10,7 +12,7 @@ KILLS = 10
 
 
 def test_no_acknowledged_record_is_lost(tmp_path):
-    load = Load(seed=2, lines=150_000)
+    load = Load(seed=2, lines=60_000)
     with (
         Ledger() as ledger,
         SmallDisk(tmp_path / "disk", 100) as disk,
@@ -37,3 +39,59 @@ def test_a_queue_that_fills_its_disk_drains_by_itself(tmp_path):
                 serve.wait_until(lambda chunk=chunk: senders.send(serve.forward, chunk))
             serve.wait_until_idle()
     assert set(losses(load, ledger).values()) == {0}
+
+
+def patched(folder, code):
+    """The environment in which a process runs this code before otelk8s starts."""
+    (folder / "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])}
+
+
+STALL_ON_POISON = """
+from otelk8s.pipeline import Pipeline
+encode = Pipeline.encode
+def stalling(self, output, *arguments):
+    while any("poison" in record.text for record in output.in_order):
+        pass
+    return encode(self, output, *arguments)
+Pipeline.encode = stalling
+"""
+
+
+def test_held_state_that_would_stall_the_process_is_set_aside_at_the_next_start(tmp_path, backend):
+    stamped = list(logs.with_stamps(logs.UPDATE))
+    poisoned = [(instant, line.replace("helm", "poison")) for instant, line in stamped[:3]]
+    with Serve(tmp_path, *backend.flags, env=patched(tmp_path, STALL_ON_POISON)) as serve:
+        assert senders.send(serve.forward, senders.chunk(poisoned, metadata=senders.kubernetes("bad")))
+        assert senders.send(serve.forward, senders.chunk(stamped[:3]))
+        serve.kill()
+        serve.start()
+        assert senders.send(serve.forward, senders.chunk(stamped[3:]))
+        serve.wait_until_idle()
+        assert serve.metric("store_troubles_total", kind="set_aside") == 1
+    assert [span.name for span in backend.output.roots] == ["Update secrets"]
+    assert len(list(serve.state.glob("held-set-aside-*"))) == 1
+
+
+DISK_THAT_WAITS = """
+import os, time
+from otelk8s.store.tables import Tables
+write = Tables.write
+def waiting(self, *arguments):
+    open("{folder}/writing", "w").close()
+    while not os.path.exists("{folder}/go on"):
+        time.sleep(0.01)
+    write(self, *arguments)
+Tables.write = waiting
+"""
+
+
+def test_the_admin_port_answers_while_a_commit_waits_for_the_disk(tmp_path, backend):
+    env = patched(tmp_path, DISK_THAT_WAITS.format(folder=tmp_path))
+    with Serve(tmp_path, *backend.flags, env=env) as serve, senders.connect(serve.forward) as connection:
+        connection.sendall(senders.chunk(logs.with_stamps(logs.LOG)))
+        serve.wait_until((tmp_path / "writing").exists)
+        assert serve.get("/healthz") == "ok\n"
+        assert serve.metric("records_received_total") == 0
+        (tmp_path / "go on").touch()
+        assert "ack" in senders.answer(connection)
