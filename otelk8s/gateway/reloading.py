@@ -1,5 +1,6 @@
 """SIGHUP: takes up the changed settings that a running process can, and says which it cannot."""
 
+import asyncio
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -13,14 +14,16 @@ from otelk8s.model.telemetry import Telemetry, log
 _NEED_A_RESTART = ("receivers", "queue", "admin", "kubernetes", "limits", "console")
 
 
-def reload(
+async def reload(
     running: Settings, load_again: Callable[[], Settings], telemetry: Telemetry
 ) -> tuple[Settings, Targets] | None:
     """The settings to go on with. None where the config is wrong, and all stays as it is."""
     try:
-        loaded = load_again()
+        loaded = await asyncio.to_thread(load_again)
         settings = _reloadable(running, loaded)
-        targets = check(settings)
+        targets = await asyncio.to_thread(check, settings)
+        if not (targets or settings.console):
+            raise UsageError("exporters: there is nowhere to send")
     except UsageError as error:
         message = f"the config was not reloaded, and the earlier one stays in use: {error}"
         telemetry.counts["config.reloads", "failed"] += 1

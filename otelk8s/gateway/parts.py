@@ -1,0 +1,159 @@
+"""Makes the parts of one `serve` process, and connects them. serve.py starts and stops them."""
+
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any
+
+from otelk8s import config
+from otelk8s.analysis.requests import Request
+from otelk8s.enrich.resources import Directory, Enricher
+from otelk8s.exporters.delivery import SetAside
+from otelk8s.exporters.targets import Targets
+from otelk8s.gateway.activity import RecentActivity
+from otelk8s.gateway.admin import AdminServer
+from otelk8s.gateway.health import Health
+from otelk8s.gateway.held_trial import fatal_items
+from otelk8s.gateway.intake import Intake, queue_limit
+from otelk8s.gateway.outbox import Outbox
+from otelk8s.gateway.processor import NewPipeline, Processor, pipeline_maker
+from otelk8s.gateway.reloading import keeps_otlp, returned_prefixes
+from otelk8s.model.settings import Settings, address_of
+from otelk8s.model.telemetry import Counts, Telemetry
+from otelk8s.model.timestamps import MILLISECOND
+from otelk8s.receivers.budget import Budget
+from otelk8s.receivers.context import Context
+from otelk8s.receivers.listeners import Listener, listeners_of
+from otelk8s.report.links import trace_link
+from otelk8s.store.dead_letters import DeadLetters
+from otelk8s.store.queue import Store
+from otelk8s.store.set_aside import set_aside_held
+
+if TYPE_CHECKING:
+    from otelk8s.gateway.kafka_lane import KafkaLane
+
+_LINGER_SECONDS = 0.15  # in which small batches gather for one request
+
+
+def _drawing(telemetry: Telemetry) -> Callable[[Request], None]:
+    from otelk8s.report.terminal import Terminal
+
+    terminal = Terminal()
+
+    def draw(request: Request) -> None:
+        try:
+            terminal.request(request)
+        except Exception as error:
+            telemetry.contained("drawing", error)
+
+    return draw
+
+
+class Parts:
+    """Receivers -> intake -> processor -> outbox -> exporters, with the admin port and the Kafka lane beside them."""
+
+    def __init__(self, settings: Settings, targets: Targets) -> None:
+        self.settings = settings
+        self.targets = targets
+        self.telemetry = telemetry = Telemetry()
+        draw = _drawing(telemetry) if settings.console else None
+        self._activity = RecentActivity(telemetry, draw, slow_after=settings.join.slow_ms * MILLISECOND)
+        self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self._directory = directory = config.state_dir_of(settings) if settings.queue.kind == "disk" else None
+        store = Store(directory, telemetry)
+        self._kubernetes = self._kubernetes_directory()
+        self._new_pipeline = self._pipeline_maker()
+        self._fatal_state = fatal_items(self._new_pipeline, store.states_at_start())  # before gRPC or Kafka has threads
+        dead_letters = DeadLetters(directory, settings.queue.dead_letter_bytes) if directory else None
+        telemetry.keeps_dead_letters = dead_letters is not None
+        set_aside: SetAside = dead_letters.add if dead_letters else lambda *_: True
+        self.outbox = Outbox(store, targets, set_aside, telemetry, _LINGER_SECONDS)
+        self._processor = Processor(self._new_pipeline, self.outbox, self._activity, directory)
+        self.intake = Intake(settings.queue, self._processor, self.outbox, telemetry)
+        self.kafka = self._kafka_lane(set_aside)
+        self.outboxes = [self.outbox, *([self.kafka.outbox] if self.kafka else [])]
+        self.health = Health(
+            self._activity,
+            self.outboxes,
+            queue_limit(settings.queue),
+            dead_letters,
+            silent_seconds=settings.admin.silent_seconds,
+        )
+        self.admin = AdminServer(
+            self.health, trace_link(settings.admin.jaeger_url, settings.admin.grafana_url), settings.limits
+        )
+        telemetry.gauges.append(self._held)
+        if settings.admin.metrics_exporter:
+            self.jobs.append(self._push_metrics)
+
+    def _kubernetes_directory(self) -> Directory | None:
+        if not self.settings.kubernetes.enabled:
+            return None
+        from otelk8s.enrich.kubernetes import KubernetesDirectory
+
+        directory = KubernetesDirectory(self.settings.kubernetes, self.telemetry)
+        self.jobs.append(directory.run)
+        return directory
+
+    def _pipeline_maker(self) -> NewPipeline:
+        enricher = Enricher(config.defaults_of(self.settings, for_files=False), self._kubernetes)
+        return pipeline_maker(self.settings, enricher, self.targets)
+
+    def _kafka_lane(self, set_aside: SetAside) -> "KafkaLane | None":
+        receivers = self.settings.receivers
+        if not receivers.kafka:
+            return None
+        from otelk8s.gateway.kafka_lane import KafkaLane
+
+        def new_processor() -> Processor:
+            return Processor(self._new_pipeline, outbox, self._activity, self._directory, saves_state=False)
+
+        outbox = Outbox(Store(None, self.telemetry), self.targets, set_aside, self.telemetry)
+        lane = KafkaLane(receivers.kafka, self.settings, outbox, new_processor, self.telemetry)
+        self.jobs.append(lane.run)
+        return lane
+
+    @property
+    def _processors(self) -> list[Processor]:
+        return [self._processor, *(self.kafka.processors if self.kafka else ())]
+
+    def _held(self) -> Counts:
+        return {key: sum(processor.held[key] for processor in self._processors) for key in self._processor.held}
+
+    def listeners(self) -> dict[str, tuple[Listener, tuple[str, int]]]:
+        settings, receivers = self.settings, self.settings.receivers
+        returned = returned_prefixes(settings)
+        budget = Budget(settings.limits.in_flight_bytes)
+        context = Context(
+            self.intake.submit,
+            self.telemetry,
+            settings.limits,
+            budget,
+            receivers.line_keys,
+            returned,
+            keep_otlp=keeps_otlp(settings),
+        )
+        listeners = listeners_of(receivers, context)
+        if address := address_of(settings.admin.listen):
+            listeners["admin"] = self.admin, address
+        return listeners
+
+    async def restore(self) -> None:
+        """Take up the state that the last process left."""
+        if self._fatal_state:
+            set_aside_held(self._fatal_state, self._directory, self.telemetry)
+            await self.outbox.store.commit((), dict.fromkeys(self._fatal_state), ())
+            self._fatal_state = {}
+        await self._processor.restore(0)
+
+    async def reconfigure(self, settings: Settings, targets: Targets) -> None:
+        retargeted = targets != self.targets
+        self.settings, self.targets = settings, targets
+        self._new_pipeline = self._pipeline_maker()
+        for processor in self._processors:
+            processor.new_pipeline = self._new_pipeline
+        for outbox in self.outboxes if retargeted else ():
+            await outbox.retarget(targets)
+
+    async def _push_metrics(self) -> None:
+        from otelk8s.gateway.metrics_push import push_metrics
+
+        await push_metrics(lambda: (self.settings, self.targets), self.admin.metrics.collect, self.telemetry)
