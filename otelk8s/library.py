@@ -95,10 +95,9 @@ def make_report(*paths: str | PathLike[str], timezone: str = "UTC", year: int | 
     from otelk8s.commands.report import read_facts
     from otelk8s.report.facts import Filters, request_json, summary_json
 
+    names = [fspath(path) for path in paths]
     try:
-        facts, inputs = read_facts(
-            list(map(fspath, paths)), Settings(timezone=timezone, year=year), Findings(), Filters()
-        )
+        facts, inputs = read_facts(names, Settings(timezone=timezone, year=year), Findings(), Filters())
         inputs.check()
     except Failed as failure:
         raise ValueError(str(failure)) from None

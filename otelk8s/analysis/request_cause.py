@@ -10,7 +10,6 @@ from otelk8s.analysis.request_phases import handler_time_shown
 from otelk8s.model.facts import TOO_MANY_REQUESTS
 from otelk8s.model.requests import CauseSource, JoinedRequest
 
-_UNAUTHORIZED = 401
 # The latency annotations that show each cause. `etcd` holds only reads: the apiserver does not time its writes.
 _ANNOTATIONS = {
     "queue": ("apf-queue-wait",),
@@ -70,7 +69,7 @@ def _webhook_name(request: JoinedRequest, annotation: str) -> str:
 
 def _by_status(request: JoinedRequest) -> Finding | None:
     fact = request.fact
-    if fact.status == _UNAUTHORIZED and fact.shown_by == "audit" and not fact.user:  # nothing else has run
+    if fact.failed_authentication:
         return Finding("auth", "audit", "authentication", fact.duration)
     # An eviction that a disruption budget forbids is answered 429 too.
     is_rejected = fact.status == TOO_MANY_REQUESTS and fact.subresource != "eviction"
@@ -103,15 +102,30 @@ def _by_error(request: JoinedRequest) -> Finding | None:
     return None
 
 
-def _by_neighbours(request: JoinedRequest) -> Finding | None:
+def _by_slow_reads(request: JoinedRequest) -> Finding | None:
     """A write's unexplained time is etcd's or a slow upload's. It is etcd's if a read was stuck there meanwhile."""
     fact = request.fact
     if fact.verb in ("GET", "LIST") or "total" not in fact.latencies:
         return None
     started = max([fact.handler_start, *(block.start for block in request.block_summaries)])
     in_storage = fact.end - started - handler_time_shown(request) + fact.latencies.get("etcd", 0)
-    if _is_most(in_storage, request) and 4 * request.slow_reads_beside >= in_storage:
+    if _is_most(in_storage, request) and 4 * request.beside_witnesses.get("etcd", 0) >= in_storage:
         return Finding("etcd", "inferred", "reads of etcd were slow at the same time", in_storage)
+    return None
+
+
+def _by_slow_authentication(request: JoinedRequest) -> Finding | None:
+    """Kubernetes 1.33 times all that runs before the handler, but for authentication.
+
+    Unexplained time is put down to it if another request spent that same time failing to authenticate.
+    """
+    fact = request.fact
+    if "authorization" not in fact.latencies or "authentication" in fact.latencies or request.has_http_record:
+        return None
+    ended = min([fact.end - handler_time_shown(request), *(block.start for block in request.block_summaries)])
+    unexplained = ended - fact.handler_start
+    if _is_most(unexplained, request) and 4 * request.beside_witnesses.get("auth", 0) >= unexplained:
+        return Finding("auth", "inferred", "authentication was slow at the same time", unexplained)
     return None
 
 
@@ -125,5 +139,6 @@ _RULES: tuple[Callable[[JoinedRequest], Finding | None], ...] = (
     _by_blocks,
     _by_etcd_calls,
     _by_error,
-    _by_neighbours,
+    _by_slow_reads,
+    _by_slow_authentication,
 )

@@ -12,10 +12,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from otelk8s.model.api_paths import ApiPath, is_stream, read_api_path
-from otelk8s.model.facts import LATENCY_ANNOTATION, RequestFact, is_failure
+from otelk8s.model.facts import LATENCY_ANNOTATION, UNAUTHORIZED, RequestFact, is_failure
 from otelk8s.model.timestamps import MICROSECOND, parse_go_duration
 
-_UNAUTHORIZED = 401
 _LONGEST_ERROR = 500
 _EPOCH, _ONE_MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 # The audit log's verbs as a block prints them. Any other is an HTTP method already.
@@ -85,7 +84,7 @@ class AuditEvent(Struct, kw_only=True, omit_defaults=True, rename="camel", gc=Fa
     def ends_a_request(self) -> bool:
         """Whether this is the last event of a request that is no stream."""
         # A request that fails authentication gets no further than ResponseStarted.
-        is_last = self.stage in ("ResponseComplete", "Panic") or self.status == _UNAUTHORIZED
+        is_last = self.stage in ("ResponseComplete", "Panic") or self.status == UNAUTHORIZED
         subresource = self.object_ref.subresource if self.object_ref else ""
         return is_last and not is_stream(self.verb, subresource, self.request_uri, self.status)
 

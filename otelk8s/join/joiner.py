@@ -168,7 +168,7 @@ class Joiner:
         if repeats_its_block(request, parts, earlier_block):
             return  # its block goes out alone, as it does with no "HTTP" record
         joined = joined_request(request, parts, earlier_block)
-        joined.slow_reads_beside = self._matcher.slow_reads_beside(request)
+        joined.beside_witnesses = self._matcher.time_beside_witnesses(request)
         self._output.requests.append(joined)
         self._output.join_outcomes["traced"] += 1
         if offsets := [offset for part in (request, *parts) for offset in part.offsets]:

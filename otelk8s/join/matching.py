@@ -63,15 +63,25 @@ class Matcher:
         facts = (each.request for each in same_id if each.request and abs(each.start - request.start) <= _SLACK)
         return max((fact.handler_start for fact in facts), default=request.start)
 
-    def slow_reads_beside(self, request: Part) -> int:
-        """The longest that this request overlaps another which the audit log shows waiting for etcd."""
-        others = self._index.some_near(("slow read", request.source.cluster), request.start, request.end)
-        overlaps = (
-            min(other.end, request.end) - max(other.request.handler_start, request.start)
-            for other in others
-            if other is not request and other.request
-        )
-        return max([0, *overlaps])
+    def time_beside_witnesses(self, request: Part) -> dict[str, int]:
+        """For each cause, the longest that this request overlaps another which is a witness of that cause."""
+        overlaps = {}
+        for cause in ("etcd", "auth"):
+            others = self._index.some_near(("witness", request.source.cluster, cause), request.start, request.end)
+            lengths = (
+                min(other.end, request.end) - max(other.request.handler_start, request.start)
+                for other in others
+                if other is not request and other.request
+            )
+            overlaps[cause] = max([0, *lengths])
+        return overlaps
+
+
+def _witnessed_cause(request: RequestFact) -> str:
+    """A witness is a request whose own audit event shows a service to be slow, which others may be waiting for too."""
+    if request.latencies.get("etcd", 0) > _SLOW_READ:
+        return "etcd"
+    return "auth" if request.failed_authentication else ""
 
 
 def _clearly_nearest(gaps: dict[Part, int], margin: int) -> Part | None:
@@ -85,8 +95,8 @@ def _filing_names(part: Part) -> list[Hashable]:
     names = _names(part, "request") if request else []
     if not request or request.shown_by == "http":
         names += _names(part, "part")
-    if request and request.latencies.get("etcd", 0) > _SLOW_READ:
-        names.append(("slow read", part.source.cluster))
+    if request and (cause := _witnessed_cause(request)):
+        names.append(("witness", part.source.cluster, cause))
     return names
 
 

@@ -8,7 +8,7 @@ AUDIT_EVENT = "k8s.audit"  # the event name of an audit event's record
 LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
 # The annotations of what runs before the handler, in the order in which it runs.
 FILTERS = ("authentication", "impersonation", "apf-queue-wait", "authorization")
-TOO_MANY_REQUESTS = 429
+UNAUTHORIZED, TOO_MANY_REQUESTS = 401, 429
 
 
 def is_failure(status: int) -> bool:
@@ -47,6 +47,11 @@ class RequestFact(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, ta
     @property
     def duration(self) -> int:
         return self.end - self.start
+
+    @property
+    def failed_authentication(self) -> bool:
+        """Then all its time was spent on authentication, since nothing else has run."""
+        return self.status == UNAUTHORIZED and self.shown_by == "audit" and not self.user
 
     @property
     def handler_start(self) -> int:

@@ -62,7 +62,7 @@ class JoinedRequest(msgspec.Struct, kw_only=True, gc=False):
     has_http_record: bool = False  # beside its audit event
     latencies_from_http: tuple[str, ...] = ()  # those of `fact.latencies` that only its "HTTP" record gave
     timed_out: bool = False
-    slow_reads_beside: int = 0  # the longest that it overlaps another request which was waiting for etcd
+    beside_witnesses: dict[str, int] = {}  # how long it overlaps a request that was seen waiting for etcd, or for auth
     cause: str = "unknown"
     cause_source: CauseSource = ""
     cause_detail: str = ""  # the webhook's name where it is known, else the annotation or step that shows the cause

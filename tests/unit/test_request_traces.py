@@ -201,6 +201,12 @@ def test_a_requests_cause_and_what_it_rests_on(event, others, cause, source):
     assert attributes.get("otelk8s.cause.source") == source
 
 
+def test_where_authentication_is_not_timed_a_slow_401_shows_it_for_its_neighbours():
+    refused = audit(verb="get", status=401, stage="ResponseStarted", user={}, latencies={}, auditID=other_id(1))
+    write = named(convert([audit(latencies={"authorization": "1ms", "total": "2.694s"}), refused]), "PUT secrets")
+    assert write.attributes["otelk8s.cause"] == "auth"
+
+
 def test_a_writes_unexplained_time_is_etcds_beside_a_read_that_was_stuck_there():
     read = audit(start=HANDLER, ms=650, verb="get", latencies={"etcd": "640ms"}, auditID=other_id(1))
     write = named(convert([audit(**HANDLED_AT_ONCE), read]), "PUT secrets")
