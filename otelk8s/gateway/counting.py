@@ -8,8 +8,12 @@ from otelk8s.model.telemetry import Counts, Telemetry
 from otelk8s.pipeline import Pipeline
 
 
+def chunk_lines(chunk: Chunk) -> int:
+    return sum(len(run.texts) for run in chunk.runs)
+
+
 def count_received(telemetry: Telemetry, receiver: str, chunk: Chunk) -> None:
-    telemetry.counts["records.received", receiver] += sum(len(run.texts) for run in chunk.runs) + chunk.looped
+    telemetry.counts["records.received", receiver] += chunk_lines(chunk) + chunk.looped
     if chunk.looped:
         telemetry.looped(chunk.looped)
     if chunk.sourceless:

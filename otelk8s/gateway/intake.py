@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from otelk8s.gateway.counting import count_received
+from otelk8s.gateway.counting import chunk_lines, count_received
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
 from otelk8s.gateway.slices import SLICE_WORK, slices_of, work_of
@@ -30,7 +30,8 @@ _PAUSE_SECONDS = 0.3  # a connection that was silent this long after its last ac
 _MOST_WORK_THAT_WAITS = SLICE_WORK / 4
 _CONNECTIONS_REMEMBERED = 10_000
 _RETRY_SECONDS = 0.25
-_NEARLY_DUE_SECONDS = 2.5  # held data that is due this soon goes out at shutdown
+_TURNS_AHEAD_AT_CLOSE = 11  # held data that is due this soon goes out at shutdown, as far as time allows
+_CLOSING_SECONDS = 0.5
 _FREED_ON_A_FULL_DISK = 8 * MIB
 
 
@@ -77,10 +78,23 @@ class Intake:
         if work <= SLICE_WORK:
             await self._store_patiently(receiver, chunks, work, patience, may_wait=self._may_wait(connection, work))
         else:
-            for number, part in enumerate(slices_of(chunks)):
-                await self._store_patiently(receiver, part, work_of(part), patience, is_rest=number > 0)
+            await self._store_in_slices(receiver, chunks, patience)
         if connection:
             self._acked_at[connection] = time.monotonic()
+
+    async def _store_in_slices(self, receiver: str, chunks: Sequence[Chunk], patience: float) -> None:
+        """A line that is held costs little now, and most when it is released.
+
+        So a slice is followed by a pause for the share of it that was held. Otherwise many slices would be read within
+        one turn's time, and would all fall due in one turn.
+        """
+        pause = 0.0
+        for number, part in enumerate(slices_of(chunks)):
+            await asyncio.sleep(pause)
+            held_before = self._processor.held_lines
+            await self._store_patiently(receiver, part, work_of(part), patience, is_rest=number > 0)
+            newly_held = max(0, self._processor.held_lines - held_before)
+            pause = _TURN_SECONDS * min(1, newly_held / max(1, sum(chunk_lines(chunk) for chunk in part)))
 
     def _may_wait(self, connection: str, work: float) -> bool:
         """Whether a message's wait would cost its sender nothing, and others are likely to share its commit."""
@@ -173,7 +187,7 @@ class Intake:
         fresh, resent_lines = [], 0
         for chunk in (chunk for each in taken for chunk in each.chunks):
             if chunk.id in seen:
-                resent_lines += sum(len(run.texts) for run in chunk.runs)
+                resent_lines += chunk_lines(chunk)
             elif chunk.runs:
                 fresh.append(chunk)
                 seen.update([chunk.id] if chunk.id else ())
@@ -226,10 +240,11 @@ class Intake:
             self._telemetry.clear_problem("input")
 
     async def close(self) -> None:
-        """Take one last turn. On disk, a part of a block stays for the next start, so that the block is not split."""
+        """Finish quickly. On disk, a part of a block stays for the next start, so that the block is not split."""
         self._closed = True
+        deadline = time.monotonic() + _CLOSING_SECONDS
         async with self._in_turn:
-            if self._waiting:
+            if self._waiting and sum(each.work for each in self._waiting) <= _MOST_WORK_THAT_WAITS:
                 await self._turn()
             for each in self._waiting:
                 if not each.stored.done():
@@ -237,4 +252,8 @@ class Intake:
             self._store.commit_follows = False
             now = self._now()
             with contextlib.suppress(Busy):
-                await self._processor.process([], now, now + _NEARLY_DUE_SECONDS if self._durable else math.inf)
+                if not self._durable:
+                    await self._processor.process([], now, math.inf)
+                for turn in range(_TURNS_AHEAD_AT_CLOSE):
+                    if time.monotonic() < deadline:
+                        await self._processor.process([], now, now + turn * _TURN_SECONDS)

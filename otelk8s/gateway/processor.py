@@ -71,6 +71,10 @@ class Processor:
         self._made_by: NewPipeline | None = None  # None while the pipeline may differ from the committed state
 
     @property
+    def held_lines(self) -> int:
+        return self.held["lines.held",]
+
+    @property
     def is_committed(self) -> bool:
         """Whether `pipeline` holds exactly the committed state."""
         return self._made_by is not None

@@ -11,7 +11,7 @@ from otelk8s.gateway import intake
 from otelk8s.gateway.slices import SLICE_WORK, slices_of
 from otelk8s.model.limits import Busy
 from otelk8s.model.records import Chunk, Origin, Run
-from otelk8s.model.sources import Source
+from otelk8s.model.sources import Source, pack_attributes
 from tests.support import logs
 from tests.support.commit_path import CommitPath, in_a_loop
 from tests.support.reading import run_of
@@ -183,3 +183,13 @@ def test_records_with_many_values_are_sliced_however_short_their_lines():
     first, second = (chunk.runs[0] for (chunk,) in slices_of([Chunk([run])]))
     assert first.texts == ["a"]
     assert second.stamps[0] == 2
+
+
+@in_a_loop
+async def test_slices_that_are_held_do_not_all_fall_due_in_one_turn(monkeypatch):
+    monkeypatch.setattr(intake, "_TURN_SECONDS", 0.05)
+    costly = Origin(attributes=pack_attributes({"padding": "x" * 400_000}))
+    async with CommitPath() as path:
+        await path.intake.submit("forward", [Chunk([Run(Source(), ["not klog"] * 6, [0] * 6, [costly] * 6)])], 0)
+        await path.until(lambda: path.store.size)
+        assert path.store.items["default", "logs"] <= 3
