@@ -19,6 +19,11 @@ from otelk8s.evidence.table.requests import APISERVER_UNREACHABLE
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.timestamps import SECOND
 
+AUDIT_LOG_GAPS = (
+    "The audit log does not time an upload or a write to etcd, and that of 1.34.0 to 1.34.6 and 1.35.0 to 1.35.3 times "
+    "nothing. etcd's log shows more, as does the apiserver's at --v=2, or at --v=3 for queueing and authentication."
+)
+
 # Measured: a noisy client makes 65 to 74% of the requests that queue. Behind a slow etcd nobody makes over 44%.
 _MOST = 0.55
 _NEARLY_ALL = 0.75
@@ -78,7 +83,7 @@ class _Cluster:
         for incident in (*incidents, *minor):
             _name(incident)
         for incident in incidents:
-            if incident.cause == "etcd":
+            if incident.kind == "etcd":
                 explain_etcd(incident, activities)
             _find_culprit(incident)
             for request in incident.requests:
@@ -117,6 +122,10 @@ class _Cluster:
             time for time in (*activity.stops, *(each.time for each in activity.starts)) if time > incident.end
         )
         watched_until = min(later_runs, default=activity.last)
+        if incident.failures == [APISERVER_UNREACHABLE]:  # a scheduler falls silent once it has got through
+            watched_until = max(
+                [watched_until, *(each.last for each in self.sources.values() if runs_apiserver(each.source))]
+            )
         return watched_until - incident.end > max(_SHORTEST_RECOVERY, 2 * (incident.end - incident.start))
 
 
@@ -160,10 +169,7 @@ def _name(incident: Incident) -> None:
         incident.title = "failed requests that the logs do not explain"
         incident.next_check = "Read the errors that they were answered with, and the apiserver's log for that time."
     elif incident.cause == "unknown" and all(request.user for request in incident.requests):
-        incident.next_check = (
-            "The audit log does not time an upload or a write to etcd, and 1.34.0 to 1.34.6 and 1.35.0 to 1.35.3 time "
-            "nothing. Add etcd's log, and the apiserver's at --v=2, or at --v=3 for queueing and authentication."
-        )
+        incident.next_check = AUDIT_LOG_GAPS
 
 
 def is_webhook_name(detail: str) -> bool:

@@ -80,6 +80,10 @@ class Incident(msgspec.Struct, kw_only=True):
         self.sightings += other.sightings
 
 
+def _ending_later(one: Incident, other: Incident) -> Incident:
+    return other if other.end > one.end else one
+
+
 class Timeline:
     """Incidents, searchable by time."""
 
@@ -87,9 +91,7 @@ class Timeline:
         self._incidents = sorted(incidents, key=lambda each: each.start)
         self._starts = [each.start for each in self._incidents]
         # For each position, the incident that ends last of those up to it.
-        self._longest: list[Incident] = list(
-            accumulate(self._incidents, lambda one, other: max(one, other, key=lambda each: each.end))
-        )
+        self._longest = list(accumulate(self._incidents, _ending_later))
 
     def overlapping(self, start: int, end: int) -> Incident | None:
         """The incident that shares the most time with this stretch."""

@@ -15,23 +15,33 @@ from otelk8s.model.timestamps import parse_go_duration
 
 
 class _Rows:
-    """Some rows of the table. It remembers what matched, since a program that fails says the same again and again."""
+    """Some rows of the table.
+
+    A program that fails says the same again and again, with other numbers in it. So the rows that may match are
+    found with the digits left out of both sides, and remembered. Only those are then held against the record.
+    """
 
     def __init__(self, rows: Iterable[Failure]) -> None:
-        self._rows = tuple(rows)
-        self._cues = tuple(dict.fromkeys(cue for row in self._rows for cue in row.cues))
-        self._matching = Memo(self._find_matching, max_bytes=MIB // 2)
+        self._cues = {row: {_without_digits(cue) for cue in row.cues} for row in rows}
+        self._all_cues = set().union(*self._cues.values())
+        self._rows = tuple(self._cues)
+        self._candidates = Memo(self._find_candidates, max_bytes=MIB)
 
     def first_match(self, words: str, *, control_plane: bool) -> Failure | None:
-        for position in self._matching[words]:
-            if control_plane or not self._rows[position].control_plane_only:
-                return self._rows[position]
+        for position in self._candidates[_without_digits(words)]:
+            row = self._rows[position]
+            if (control_plane or not row.control_plane_only) and row.matches(words):
+                return row
         return None
 
-    def _find_matching(self, words: str) -> list[int]:
-        present = set(filter(words.__contains__, self._cues))
-        candidates = enumerate(self._rows) if present else ()
-        return [position for position, row in candidates if not present.isdisjoint(row.cues) and row.matches(words)]
+    def _find_candidates(self, words: str) -> list[int]:
+        present = set(filter(words.__contains__, self._all_cues))
+        cues_by_row = enumerate(self._cues.values()) if present else ()
+        return [position for position, cues in cues_by_row if not present.isdisjoint(cues)]
+
+
+def _without_digits(text: str) -> str:
+    return text.encode("ascii", "replace").translate(None, b"0123456789").decode()
 
 
 _BY_EVENT = {failure.event: failure for failure in FAILURES}
@@ -41,8 +51,9 @@ _FATAL = _Rows(failure for failure in FAILURES if failure.cause == "restart")
 
 _LONGEST_READ = 2000
 _ERROR_KEYS = ("err", "error", "panic", "output")
-_NAMING_KEYS = ("path", "URI", "lock", "alarm", "request")
-_DURATION_KEYS = ("took", "time spent", "exceeded-duration")
+# Pairs that the table reads too, and how much of each. The start of etcd's `request` tells a write from a read.
+_NAMING_KEYS = {"path": 300, "URI": 300, "lock": 300, "alarm": 20, "request": 8}
+_DURATION_KEYS = ("took", "time spent", "exceeded-duration", "duration")
 # Go's runtime and cobra write their last words with no header, so these end up in the record before them.
 _LAST_WORDS = re.compile(r"\n(?P<line>(?:panic|fatal error|Error|error): [^\n]{1,2000})")
 
@@ -118,13 +129,13 @@ def _last_words(record: Record) -> str:
 def _words_of(record: Record) -> str:
     """What the table's cues are sought in. It begins with a newline, so that a cue can ask for a line's start."""
     attributes = record.attributes or {}
-    pairs = [f" {key}={str(attributes[key])[:_LONGEST_READ]}" for key in _NAMING_KEYS if key in attributes]
+    pairs = [f" {key}={str(attributes[key])[:size]}" for key, size in _NAMING_KEYS.items() if key in attributes]
     return "".join(["\n", statement_of(record), *pairs])
 
 
 def _may_matter(info: Record) -> bool:
     """Further lines may hold last words or failed health checks. A message of raft's begins with a member's id."""
-    is_raft = info.attributes is not None and info.attributes.get("logger") == "raft"
+    is_raft = info.attributes is not None and (info.attributes.get("logger") == "raft" or info.text.startswith("raft"))
     return is_raft or "\n" in info.text or message_of(info).startswith(WANTED_INFO)
 
 

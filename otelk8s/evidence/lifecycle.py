@@ -13,6 +13,7 @@ _EVENTS = {
     "Version: v": STARTED,
     "Build information": STARTED,  # from 1.38
     "Starting Kubernetes Scheduler": STARTED,
+    "Generated self-signed cert in-memory": STARTED,  # the first words of the scheduler and the controller manager
     "Starting k3s ": STARTED,
     "Starting rke2 ": STARTED,
     "starting an etcd server": STARTED,

@@ -61,7 +61,7 @@ def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (),
     if filters == Filters():
         if not any(incident.is_outage for incident in incidents):
             verdict = dominant_client(requests, incidents) + verdict
-        verdict += _notes(findings, requests, minor, activities)
+        verdict += _notes(findings, requests, minor, activities, any_incident=bool(incidents))
     elif not verdict:
         verdict = [_under_filters(filters, requests, every_request, every_incident)]
     if unreadable:
@@ -91,16 +91,22 @@ def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (),
 
 
 def _notes(
-    findings: Findings, requests: Sequence[Request], minor: Sequence[Incident], activities: Sequence[Activity]
+    findings: Findings,
+    requests: Sequence[Request],
+    minor: Sequence[Incident],
+    activities: Sequence[Activity],
+    *,
+    any_incident: bool,
 ) -> list[str]:
     in_range = [each for each in activities if each.first <= findings.until and each.last >= findings.since]
     if activities and not in_range:
         first, last = min(each.first for each in activities), max(each.last for each in activities)
         return [f"Nothing lies between --since and --until. The logs run from {rfc3339(first)} to {rfc3339(last)}."]
     return [
-        *notes.unexplained_errors(findings, in_range),
+        *notes.unexplained_errors(findings, in_range, any_incident=any_incident),
         *notes.other_operations(findings),
         *notes.minor_troubles(minor),
+        *notes.missing_causes(requests),
         *notes.share_of_all(requests, findings, in_range),
         *notes.what_silence_means(findings, in_range, any_slow=any(request.slow for request in requests)),
         *notes.shutdowns(findings, in_range),

@@ -101,6 +101,8 @@ def details_of(incident: Incident) -> list[str]:
 
 def quote_of(incident: Incident) -> str:
     """The log's own words for its nearest failure, from a record that names what failed if there is one."""
+    if incident.cause == "restart":  # a program gives its reason first, and then dies of it
+        return next((each.quote for each in incident.sightings if each.quote), "")
     failures = [each for each in incident.failures if each.weight in ("outage", "fault") or not incident.requests]
     quoted = [each for each in incident.sightings if failures and each.failure is failures[0] and each.quote]
     subjects = subjects_of(incident)

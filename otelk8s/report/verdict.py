@@ -93,7 +93,7 @@ def _headline(group: Sequence[Incident], all_slow: int) -> str:
     if first.cause == "restart":
         figures.append(f"{'the first ' if len(group) > 1 else ''}at {moment(first.start)}")
         if first.is_outage and _records(group) > len(group):
-            figures.append(counted(_records(group), "exit"))
+            figures.append(counted(_records(group), "record"))
     elif not requests:
         figures.append(counted(_records(group), "record"))
     subjects = list(dict.fromkeys(subject for incident in group for subject in subjects_of(incident)))

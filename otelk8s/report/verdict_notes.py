@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from otelk8s.analysis.diagnosis import AUDIT_LOG_GAPS
 from otelk8s.analysis.findings import Findings
 from otelk8s.analysis.incidents import Incident
 from otelk8s.analysis.processes import Activity, place_of, prints_blocks, why_no_blocks
@@ -20,11 +21,12 @@ from otelk8s.report.verdict_words import listed, moment, shortened
 
 _BURST_OF_ERRORS = 5
 _BURST_OF_WARNINGS = 20
+_FEW_WARNINGS = 3
 _ONLY_STREAMS = "A followed log or another stream is long, and not slow."
 _MOST_LINES = 3  # of each kind
 
 
-def unexplained_errors(findings: Findings, activities: Sequence[Activity]) -> Iterator[str]:
+def unexplained_errors(findings: Findings, activities: Sequence[Activity], *, any_incident: bool) -> Iterator[str]:
     """No log gets a clean bill of health beside errors that no known failure explains."""
     groups = [each for each in findings.warnings.ranked() if not each.event_name and not each.harmless]
     told: set[str] = set()
@@ -35,7 +37,12 @@ def unexplained_errors(findings: Findings, activities: Sequence[Activity]) -> It
             told.add(pattern_of(statement))
             speaker = _speaker(program_of(activity.source))
             yield f"{speaker}'s log ends on an error: {shortened(statement, LONGEST_QUOTE)}"
-    for group in sorted(filter(_is_burst, groups), key=_rank)[:_MOST_LINES]:
+    bursts = sorted(filter(_is_burst, groups), key=_rank)[:_MOST_LINES]
+    if not bursts and not any_incident:  # a few equal warnings are then all that tells of any trouble
+        bursts = [each for each in groups if each.severity == "W" and each.count - each.at_start_up >= _FEW_WARNINGS][
+            :1
+        ]
+    for group in bursts:
         told.add(pattern_of(group.example))
         noun = {"W": "warning", "E": "error", "F": "fatal error"}[group.severity]
         when = " at start-up" if group.at_start_up == group.count else ""
@@ -111,6 +118,13 @@ def shutdowns(findings: Findings, activities: Sequence[Activity]) -> Iterator[st
         )
         again = f" A later log of {listed(later)} follows." if later else ""
         yield f"Shut down on request: {listed(programs, 5)}, from {moment(min(stops.values()))}.{again}"
+
+
+def missing_causes(requests: Sequence[Request]) -> Iterator[str]:
+    slow = [request for request in requests if request.slow and request.user]
+    unknown = sum(request.cause == "unknown" for request in slow)
+    if unknown > 1 and 4 * unknown >= len(slow):
+        yield f"{unknown:,} slow requests have no known cause. {AUDIT_LOG_GAPS}"
 
 
 def share_of_all(requests: Sequence[Request], findings: Findings, activities: Sequence[Activity]) -> Iterator[str]:

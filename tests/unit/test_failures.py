@@ -36,6 +36,9 @@ def test_the_docs_have_the_table():
         ('failed calling webhook "a.example.com": context canceled', ""),
         (REFUSED % ("192.0.2.1:2379", "tcp"), "k8s.etcd.unreachable"),
         (REFUSED % ("/run/kms.sock", "unix /run/kms.sock"), "k8s.kms.socket_failed"),
+        ('unable to transform key "/registry/secrets/a/b": rpc error: key is disabled', "k8s.kms.call_failed"),
+        ("Slow SQL: SELECT MAX(rkv.id) AS id FROM kine AS rkv", "k8s.etcd.sql_slow"),
+        ("GET /api/v1/pods: (3ms) 200 [kubectl/v1.18.0 192.0.2.7:429]", ""),
         (REFUSED % ("localhost:4317", "tcp"), ""),
         ("retrying of unary invoker failed: code = Unimplemented desc = unknown service", ""),
         ("watch chan error: etcdserver: mvcc: required revision has been compacted", ""),
@@ -75,6 +78,18 @@ def test_an_error_with_no_header_is_found_in_the_record_before_it():
 def test_a_failed_health_check_is_read_on_its_further_lines():
     lines = [line(0, "I", "informer-sync,kms-providers check failed: readyz"), "[-]kms-providers failed: no answer"]
     assert last_record(lines).event_name == "k8s.kms.plugin_failed"
+
+
+@pytest.mark.parametrize(
+    ("text", "event"),
+    [
+        ('2021-06-12 10:00:10.100000 I | embed: rejected connection (error "x509: expired")', "certificate_rejected"),
+        ("raft2021/06/12 10:00:10 INFO: 8e9e05c52164694d is starting a new election at term 4", "election_held"),
+        ("2021-06-12 10:00:10.100000 W | wal: sync duration of 1.2s, expected less than 1s", "disk_slow"),
+    ],
+)
+def test_the_text_records_of_etcd_3_4(text, event):
+    assert last_record([text]).event_name == f"k8s.etcd.{event}"
 
 
 def test_etcds_own_record_is_read_by_its_msg():

@@ -142,6 +142,12 @@ class TestStartsAndStops:
         apiserver = [line(1, "W", REFUSED), line(2, "W", REFUSED), line(3, "I", STOP)]
         assert incidents_of({ETCD: [etcd_line(0, ETCD_STOP, "info")], APISERVER: apiserver}) == []
 
+    def test_a_scheduler_that_waits_for_the_apiserver_as_it_starts_is_no_incident(self):
+        waits = [line(1, "E", "failed to list *v1.Pod: dial tcp 192.0.2.1:6443: connection refused")] * 9
+        scheduler = [line(0, "I", '"Starting Kubernetes Scheduler" version="v1.33.1"'), *waits]
+        assert incidents_of({SCHEDULER: scheduler, APISERVER: [line(90, "I", "text")]}) == []
+        assert incidents_of({SCHEDULER: scheduler}) == ["unknown"]
+
     def test_a_lost_lease_names_the_program(self):
         assert incidents_of({SCHEDULER: [line(0, "E", '"Leaderelection lost"')]}, "component") == ["kube-scheduler"]
 

@@ -80,6 +80,15 @@ def test_a_log_that_ends_on_an_error_quotes_it():
     assert "ends on an error: no way on" in verdict_of([line(0, "I", "text"), line(60, "E", "no way on")])
 
 
+def test_a_few_equal_warnings_are_quoted_where_nothing_else_is_wrong():
+    assert "request is too large" in verdict_of([line(number, "W", "request is too large") for number in range(3)])
+
+
+def test_an_audit_log_that_times_nothing_says_which_log_would():
+    events = [slow_request(number, number, "") for number in range(3)]
+    assert "3 slow requests have no known cause. The audit log does not time" in verdict_of({AUDIT: events})
+
+
 def test_harmless_errors_are_not_in_the_verdict():
     errors = [line(number, "E", "unable to write a JSON response: context canceled") for number in range(50)]
     assert "error" not in verdict_of(errors)

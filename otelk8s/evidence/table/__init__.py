@@ -15,6 +15,9 @@ HARMLESS = (
     "Skipping API ",
     "Found stale data, removed previous endpoints",
     "Unable to remove old endpoints from kubernetes service",
+    "were listed in storage",
+    "rejected connection on client endpoint: EOF",
+    "rejected connection: EOF",
     "Resetting endpoints for master service",
     'namespaces "kube-system" not found',
     "is not allocated; repairing",
@@ -55,6 +58,7 @@ HARMLESS_AT_START = (
     "the request has been made before all known HTTP paths have been installed",
     "the server is currently unable to handle the request",
     "apiserver not ready",
+    "authentication configuration",
     "Failed to start service controller",
     "No cloud provider",
 )

@@ -76,7 +76,7 @@ CERTIFICATE_REJECTED = Failure(
     also=_TLS_ERRORS,
     unless=_NOT_ETCD,
     names=_ADDRESS,
-    info_openings=_CLIENT_OPENINGS,
+    info_openings=(*_CLIENT_OPENINGS, "embed: rejected connection"),
     control_plane_only=True,
 )
 LEADER_CHANGED = Failure(
@@ -97,7 +97,7 @@ LEADER_CHANGED = Failure(
         "failed to publish local member to cluster through raft",
     ),
     also=("raft.node: ", "etcdserver: ", "/health", "through raft"),
-    info_openings=("raft.node: ",),
+    info_openings=("raft.node: ", "raft: "),
     usual_at_start=True,
     as_plain_text="also",
 )
@@ -119,8 +119,8 @@ SQL_SLOW = Failure(
     next_check="Check the database behind kine: its disk and load, the size of the kine table, and that "
     "compaction keeps up.",
     sample="Slow SQL (started: 2023-07-26 13:15:58 +0000 UTC) (total time: 1.67s): INSERT INTO kine(name)",
-    cues=("Slow SQL ", "database is locked"),
-    info_openings=("Slow SQL ",),
+    cues=("Slow SQL", "database is locked"),
+    info_openings=("Slow SQL",),
     as_plain_text="also",
     control_plane_only=True,
 )
@@ -189,6 +189,7 @@ PEER_UNREACHABLE = Failure(
     sample="prober detected unhealthy status: dial tcp 192.0.2.12:2380: connect: connection refused",
     cues=(
         "prober detected unhealthy status",
+        "rafthttp: health check for peer",
         "failed to reach the peer URL",
         "(overloaded network)",
         "cluster ID mismatch",
@@ -196,6 +197,16 @@ PEER_UNREACHABLE = Failure(
     names=_ADDRESS,
     fewest=4,
     usual_at_start=True,
+)
+CLOCK_DRIFT = Failure(
+    event="k8s.etcd.clock_drift",
+    cause="etcd",
+    title="etcd members whose clocks disagree",
+    next_check="Check time synchronization on each member's node. A member that is very slow to answer looks the same.",
+    sample="prober found high clock drift",
+    cues=("prober found high clock drift", "the clock difference against peer"),
+    fewest=3,
+    slows_requests=False,
 )
 ELECTION_HELD = replace(
     LEADER_CHANGED,
@@ -270,6 +281,7 @@ ROWS = (
     UNREACHABLE,
     TIMED_OUT,
     PEER_UNREACHABLE,
+    CLOCK_DRIFT,
     ELECTION_HELD,
     HEARTBEAT_LATE,
     SLOW_WRITE,

@@ -47,6 +47,14 @@ START_FAILED = Failure(
     names=_FILE,
     control_plane_only=True,
 )
+KUBELET_START_FAILED = replace(
+    START_FAILED,
+    event="k8s.kubelet.start_failed",
+    next_check="The kubelet gave up with the error that is quoted. Until it runs, nothing starts the node's pods.",
+    sample="failed to run Kubelet: running with swap on is not supported",
+    cues=("ailed to run kubelet", "failed to run Kubelet"),
+    control_plane_only=False,
+)
 START_REFUSED = replace(
     START_FAILED,
     event="k8s.process.start_refused",
@@ -75,6 +83,19 @@ KILLED_FOR_MEMORY = replace(
     cues=("ut of memory: Killed process", "killed by the OOM killer", "result 'oom-kill'"),  # the kernel's, systemd's
     also=("kube-apiserver", "(etcd)", "etcd.service", "k3s", "rke2", "kubelite", "kube-controller", "kube-scheduler"),
     control_plane_only=False,
+)
+OUT_OF_FILES = Failure(
+    event="k8s.process.out_of_files",
+    cause="unknown",
+    weight="outage",
+    title="too many open files",
+    next_check="The program cannot take or make connections. Look for a client that leaks them, and at the limits on "
+    "open files and inotify instances.",
+    sample="http: Accept error: accept tcp [::]:6443: accept4: too many open files; retrying in 1s",
+    cues=("too many open files",),
+    info_openings=("http: Accept error",),
+    slows_requests=False,
+    control_plane_only=True,
 )
 RECOVERED_PANIC = Failure(
     event="k8s.request.panic",
@@ -119,9 +140,11 @@ ROWS = (
     NO_STORAGE_AT_START,
     LEASE_LOST,
     START_FAILED,
+    KUBELET_START_FAILED,
     START_REFUSED,
     OUT_OF_MEMORY,
     KILLED_FOR_MEMORY,
+    OUT_OF_FILES,
     RECOVERED_PANIC,
     PANIC,
     FATAL,

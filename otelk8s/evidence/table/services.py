@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from otelk8s.evidence.failure import Failure
 
 _CANCELLED = ("context canceled", "operation was canceled")  # the client went away
@@ -64,11 +66,18 @@ KMS_SOCKET_FAILED = Failure(
     next_check=KMS_PLUGIN_FAILED.next_check,
     sample="transport: Error while dialing: dial unix /var/run/kmsplugin/socket.sock: connect: connection refused",
     cues=("dial unix ",),
-    also=("kms", "KMS", "unable to transform key"),
+    also=("kms", "KMS"),
     unless=_CANCELLED,
     names=_STORED_RESOURCE_OR_SOCKET,
     control_plane_only=True,
     usual_at_start=True,
+)
+KMS_CALL_FAILED = replace(
+    KMS_SOCKET_FAILED,
+    event="k8s.kms.call_failed",
+    sample='unable to transform key "/registry/secrets/default/app": rpc error: code = Unknown desc = key is disabled',
+    cues=("unable to transform key", "failed to decrypt data", "failed to encrypt data"),
+    also=("rpc error", "dial unix "),
 )
 UNDECRYPTABLE = Failure(
     event="k8s.kms.undecryptable",
@@ -180,6 +189,7 @@ ROWS = (
     TUNNEL_DOWN,
     KMS_PLUGIN_FAILED,
     KMS_SOCKET_FAILED,
+    KMS_CALL_FAILED,
     UNDECRYPTABLE,
     ENCRYPTION_FAILED,
     CONVERSION_FAILED,
