@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import logging
 import resource
 import signal
@@ -15,21 +14,10 @@ from otelk8s.commands import Failed
 from otelk8s.exporters.targets import resolve_targets
 from otelk8s.gateway import serve as gateway
 from otelk8s.gateway.checks import check
-from otelk8s.model.limits import MIB
+from otelk8s.gateway.memory import keep_freed_memory
 from otelk8s.model.settings import Settings, UsageError
 from otelk8s.model.telemetry import log
 from otelk8s.store.database import StoreError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each chunk's buffers back to the kernel, and faulting them in again can cost a third of the CPU."""
-    with contextlib.suppress(OSError, AttributeError):
-        mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
-        mallopt(_M_TRIM_THRESHOLD, 16 * MIB)
-        mallopt(_M_ARENA_MAX, 1)
 
 
 def _with_somewhere_to_send(settings: Settings) -> Settings:
@@ -53,7 +41,7 @@ def serve(settings: Settings, load_again: Callable[[], Settings] | None = None) 
     with contextlib.suppress(ValueError, OSError):  # the usual 1,024 files are fewer than limits.connections
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    _keep_freed_memory()
+    keep_freed_memory()
     try:
         asyncio.run(gateway.serve(settings, targets, lambda: _with_somewhere_to_send(load())))
     except (gateway.CannotServe, StoreError) as error:

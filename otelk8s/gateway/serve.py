@@ -1,20 +1,18 @@
 """Starts the parts in order, answers signals, and stops the parts in the other order."""
 
 import asyncio
-import gc
 import os
 import signal
 from collections.abc import Callable
 
 from otelk8s.exporters.targets import Targets, backend_of
+from otelk8s.gateway.memory import collect_seldom, give_back_after_bursts
 from otelk8s.gateway.parts import Parts
 from otelk8s.gateway.reloading import reload
 from otelk8s.model.limits import Busy
 from otelk8s.model.settings import Settings
 from otelk8s.model.telemetry import log
 from otelk8s.receivers.listeners import Listener
-
-_YOUNG_OBJECTS = 50_000  # a chunk's objects die together, so collecting among them is wasted work
 
 
 class CannotServe(Exception):
@@ -42,7 +40,9 @@ class Gateway:
         except Busy as why:
             raise CannotServe(str(why)) from None
         started: list[Listener] = []
-        tasks = [asyncio.create_task(job()) for job in (self._parts.intake.run, *self._parts.jobs)]
+        tasks = [
+            asyncio.create_task(job()) for job in (self._parts.intake.run, give_back_after_bursts, *self._parts.jobs)
+        ]
         try:
             for name, (listener, (host, port)) in self._parts.listeners().items():
                 self._parts.health.listening[name] = f"{host}:{await _start(name, listener, host, port)}"
@@ -70,8 +70,7 @@ class Gateway:
 
     def _announce(self) -> None:
         self._admin.ready = True
-        gc.freeze()
-        gc.set_threshold(_YOUNG_OBJECTS)
+        collect_seldom()
         log.info(
             "listening: %s", ", ".join(f"{name} {address}" for name, address in self._parts.health.listening.items())
         )

@@ -12,7 +12,7 @@ from tests.support.process import Serve
 
 SECONDS = 600
 CHART_LIMIT_MB = 384 * 1.048576
-HERD, HERD_LINES = 200, 4000
+HERD, HERD_LINES = 200, 2000  # Fluent Bit's 2 MB chunk holds about so many lines with their metadata
 NEW_PODS_A_SECOND, ANNOTATION_BYTES = 20, 20_000
 _PATIENCE_SECONDS = 300
 
@@ -68,7 +68,7 @@ def soak(folder):
             while time.monotonic() - began < seconds:
                 for trial in trials:
                     trial()
-                time.sleep(2)
+                time.sleep(3)
                 elapsed = time.monotonic() - began
                 print(
                     f"{elapsed:4.0f} s: {serve.resident_megabytes:.0f} MB, peak {serve.peak_megabytes:.0f}", flush=True

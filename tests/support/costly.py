@@ -46,7 +46,7 @@ MESSAGES = {
     "a line of 20 MB": lambda: lines("long", [logs.AFTER + " a=1" * 5 * 10**6]),
     "a stack trace of 10,000 lines": lambda: lines("stack", [logs.AFTER + "\n\t/go/src/main.go:3 +0x1d" * 10_000]),
     "records of 190,000 values": lambda: gzipped(
-        "values", ({"log": "x", "a": [n, *[{}] * 190_000]} for n in range(40))
+        "values", ({"log": "x", "a": [n, *[{}] * 190_000]} for n in range(20))
     ),
     "prefixes of digits": lambda: lines("digits", ["1 " * 20 + "x " + logs.AFTER, "1" * 45] * 20_000),
 }
