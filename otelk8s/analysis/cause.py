@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otelk8s.analysis.steps import STEPS, Dialect
+from otelk8s.analysis.steps import STEPS, Nesting
 from otelk8s.model.api_paths import is_stream, read_api_path
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.operations import is_etcd_call, is_webhook_call, url_of
@@ -24,7 +24,7 @@ class Interval(NamedTuple):
     start: int
     end: int
     cause: str
-    shown_by: str
+    detail: str
 
 
 def find_cause(block: Block) -> None:
@@ -50,7 +50,7 @@ def is_streamed(root: Trace) -> bool:
     return is_stream(root.fields.get("verb", ""), read_api_path(url).subresource, url, 0)
 
 
-def _intervals(trace: Trace, dialect: Dialect) -> Iterator[Interval]:
+def _intervals(trace: Trace, nesting: Nesting) -> Iterator[Interval]:
     if cause := _service_called(trace):
         yield Interval(trace.start, trace.end, cause, trace.fields.get("webhook") or trace.name)
         return
@@ -58,10 +58,10 @@ def _intervals(trace: Trace, dialect: Dialect) -> Iterator[Interval]:
     for item in trace.items:
         if isinstance(item, Trace):
             accounted_until = max(accounted_until, item.end)
-            yield from _intervals(item, dialect)
+            yield from _intervals(item, nesting)
         else:
             accounted_until = max(accounted_until, item.time)
-            if item.duration > 0 and (cause := _cause_of_step(item, trace, dialect)):
+            if item.duration > 0 and (cause := _cause_of_step(item, trace, nesting)):
                 yield Interval(item.time - item.duration, item.time, cause, item.name)
     if accounted_until < trace.end and (cause := _cause_after_last_item(trace)):
         yield Interval(accounted_until, trace.end, cause, trace.name)
@@ -88,14 +88,14 @@ def _cause_after_last_item(trace: Trace) -> str:
     return ""
 
 
-def _cause_of_step(step: Step, trace: Trace, dialect: Dialect) -> str:
+def _cause_of_step(step: Step, trace: Trace, nesting: Nesting) -> str:
     meaning = STEPS.get(step.name)
     if meaning is None:
         return ""
-    if not meaning.cause or meaning.only not in ("any", dialect):
+    if not meaning.cause or meaning.only not in ("any", nesting):
         return _cause_in_error(error_of(step))
     if meaning.only == "flat" and not trace.name:
-        return ""  # with no head, the dialect is not known
+        return ""  # with no head, it is not known whether the block is flat
     if step.name.startswith("Write call") and _encodes_while_writing(trace):
         return "response"
     if step.name == "Ready" and not trace.name.startswith("cacher"):
@@ -131,11 +131,15 @@ def _cause_in_error(error: str) -> str:
 
 
 def _encodes_while_writing(trace: Trace) -> bool:
+    """gzip compresses as it writes. A streamed JSON list is encoded item by item, after a first write of just `{`."""
     return any("gzip" in step.fields.get("writer", "") or step.fields.get("size") == "1" for step in trace.steps)
 
 
 def _explain_by_elimination(block: Block) -> None:
-    """From 1.32 a List prints no step for its response. Storage is printed from 500 ms, so it is under half of this."""
+    """From 1.32 a List prints no step for its response, but a storage call of 500 ms or more would be printed.
+
+    So in a List of 1 s or more with no items, at least half of the time went to the response.
+    """
     root = block.root
     if root.name == "List" and not root.items and "api-version" in root.fields and block.complete:
         unexplained = root.end - root.start - _PRINTED_FROM
@@ -156,7 +160,7 @@ def _largest_share(intervals: list[Interval], root: Trace) -> tuple[str, str, in
         share = _covered(counted, root) - covered
         covered += share
         if share > best_share:
-            best, best_share = (cause, max(own, key=lambda each: each.end - each.start).shown_by), share
+            best, best_share = (cause, max(own, key=lambda each: each.end - each.start).detail), share
     return *best, best_share
 
 

@@ -14,6 +14,7 @@ from otelk8s.analysis.processes import Activity
 from otelk8s.analysis.requests import Request
 from otelk8s.analysis.restarts import restarts
 from otelk8s.analysis.sightings import Sighting
+from otelk8s.evidence.failure import Failure
 from otelk8s.evidence.lifecycle import runs_apiserver
 from otelk8s.evidence.table.requests import APISERVER_UNREACHABLE
 from otelk8s.model.causes import CAUSES
@@ -45,9 +46,9 @@ def diagnose(findings: Findings, requests: Sequence[Request]) -> tuple[list[Inci
         clusters[sighting.source.cluster].sightings.append(sighting)
     incidents, minor = [], []
     for cluster in clusters.values():
-        found, passing = cluster.incidents()
+        found, small = cluster.incidents()
         incidents += found
-        minor += passing
+        minor += small
     return sorted(incidents, key=lambda each: (each.start, each.cause, each.id)), minor
 
 
@@ -79,9 +80,9 @@ class _Cluster:
             if each.failure is not APISERVER_UNREACHABLE
             or not any(apiserver.stopped_before(each.end) for apiserver in apiservers)
         ]
-        incidents, minor = group_incidents(requests, sightings, self._is_passing)
+        incidents, minor = group_incidents(requests, sightings, self._is_transient)
         for incident in (*incidents, *minor):
-            _name(incident)
+            _describe(incident)
         for incident in incidents:
             if incident.kind == "etcd":
                 explain_etcd(incident, activities)
@@ -90,22 +91,22 @@ class _Cluster:
                 request.incident = incident.id
         _explain_queues(incidents)
         return incidents, [
-            each for each in minor if not is_clean_shutdown(each, activities) and not self._is_start(each)
+            each for each in minor if not is_clean_shutdown(each, activities) and not self._is_not_worth_a_mention(each)
         ]
 
-    def _is_start(self, chain: Incident) -> bool:
-        """Whether it is only programs that wait for each other as the control plane comes up."""
+    def _is_not_worth_a_mention(self, chain: Incident) -> bool:
+        """Of the chains that are no incident, the verdict leaves out the waits that every start has."""
         starting = (self.sources[each.source.key].is_starting(each.end) for each in chain.sightings)
         is_a_wait = any(failure.usual_at_start or failure.weight == "symptom" for failure in chain.failures)
         return is_a_wait and chain.cause in ("etcd", "unknown") and not chain.requests and all(starting)
 
-    def _is_passing(self, incident: Incident) -> bool:
+    def _is_transient(self, incident: Incident) -> bool:
         if incident.requests:
             return False
         return is_clean_shutdown(incident, list(self.sources.values())) or self._cleared_after_start(incident)
 
     def _cleared_after_start(self, incident: Incident) -> bool:
-        """Whether it is only the wait of a starting program for another, and the logs show that the wait ended."""
+        """Whether it all lies just after a start, and the logs show that it then ended. If so, it is no incident."""
         activities = [self.sources[sighting.source.key] for sighting in incident.sightings]
         pairs = zip(incident.sightings, activities, strict=True)
         if not all(each.failure.usual_at_start and activity.is_starting(each.end) for each, activity in pairs):
@@ -123,9 +124,7 @@ class _Cluster:
         )
         watched_until = min(later_runs, default=activity.last)
         if incident.failures == [APISERVER_UNREACHABLE]:  # a scheduler falls silent once it has got through
-            watched_until = max(
-                [watched_until, *(each.last for each in self.sources.values() if runs_apiserver(each.source))]
-            )
+            watched_until = max(each.last for each in self.sources.values())
         return watched_until - incident.end > max(_SHORTEST_RECOVERY, 2 * (incident.end - incident.start))
 
 
@@ -147,8 +146,8 @@ def _blame_failed_reads(requests: Iterable[Request], sightings: Iterable[Sightin
                 request.cause, request.cause_source, request.detail = cause, "inferred", ""
 
 
-def _name(incident: Incident) -> None:
-    """Give it an id, and the wording of its nearest failure, or else of its cause."""
+def _describe(incident: Incident) -> None:
+    """Give it an id, and the title, reason and next check of its first failure, or else those of its cause."""
     # Its start moves back when a long request is logged at last. The moment of its first record does not.
     proofs = (each.start for each in incident.sightings if each.failure.weight in ("outage", "fault"))
     first_logged = min([*(each.end for each in incident.requests), *proofs], default=incident.start)
@@ -160,7 +159,7 @@ def _name(incident: Incident) -> None:
     if incident.has_slow_requests:
         own = [each for each in own if each.weight in ("outage", "fault") and each.cause != "queue"]
     if own and all(each.weight == "hint" for each in own):
-        own.sort(key=lambda failure: -sum(each.count for each in incident.sightings if each.failure is failure))
+        own = [_strongest_hint(incident, own)]
     if own:
         incident.title = own[0].title or wording.one
         incident.next_check = own[0].next_check or wording.next_check
@@ -170,6 +169,12 @@ def _name(incident: Incident) -> None:
         incident.next_check = "Read the errors that they were answered with, and the apiserver's log for that time."
     elif incident.cause == "unknown" and all(request.user for request in incident.requests):
         incident.next_check = AUDIT_LOG_GAPS
+
+
+def _strongest_hint(incident: Incident, hints: Sequence[Failure]) -> Failure:
+    """One that gives a reason and would be an incident alone, or else the commonest."""
+    counts = {hint: sum(each.count for each in incident.sightings if each.failure is hint) for hint in hints}
+    return max(hints, key=lambda hint: (bool(hint.reason) and counts[hint] >= hint.fewest, counts[hint]))
 
 
 def is_webhook_name(detail: str) -> bool:
@@ -218,8 +223,8 @@ def _explain_queues(incidents: Sequence[Incident]) -> None:
     etcd = Timeline(each for each in incidents if each.cause == "etcd")
     webhooks = Timeline(each for each in incidents if each.cause == "webhook" and each.requests)
     for queue in (each for each in incidents if each.cause == "queue"):
-        # Before 1.31 nothing shows the wait, and only the 429s beside them mark these as queued. The 429s alone name
-        # nobody: a flood's neighbours get most of them.
+        # Before 1.31 the wait is not logged, so slow requests that overlap 429s count as queued. The 429s are not used
+        # to find the culprit, since most of them go to other clients.
         waiting = [each for each in (*queue.requests, *queue.unexplained) if each.slow]
         noisy = commonest((each.user for each in waiting), _MOST, _FEWEST_QUEUED)
         root = _covering(etcd, queue)

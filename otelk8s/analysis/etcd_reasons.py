@@ -12,6 +12,7 @@ _SLOW_WRITE = 200 * MILLISECOND  # twice what etcd expects; a moment of CPU star
 _FEWEST_SLOW_WRITES = 3
 _FEWEST_UNSEEN_REQUESTS = 3
 _WRITE_DELAYS = (etcd.SLOW_WRITE, etcd.HEARTBEAT_LATE)
+_FEW_DELAYS_A_REQUEST = 0.25  # a delay inside etcd gives one to three records for each request
 _USUAL_MEMBERS = 3
 _SHUTDOWN_LASTS = 30 * SECOND
 _STOPPED_TOGETHER = 10 * SECOND
@@ -81,11 +82,11 @@ def _writes_were_slow(incident: Incident) -> bool:
 
 
 def _etcd_missed_the_delay(incident: Incident) -> bool:
-    """Whether several requests waited for etcd, and etcd logged a delay for next to none."""
+    """Whether several requests waited for etcd, and etcd logged far fewer delays than that."""
     # A list is also slow where the apiserver takes long to decode it.
     waited = [each for each in incident.requests if each.slow and each.verb != "LIST" and "List" not in each.name]
     logged = sum(each.count for each in incident.sightings if each.longest >= NOTABLE_DELAY)
-    return len(waited) >= _FEWEST_UNSEEN_REQUESTS and 4 * logged <= len(waited)
+    return len(waited) >= _FEWEST_UNSEEN_REQUESTS and logged <= _FEW_DELAYS_A_REQUEST * len(waited)
 
 
 def _would_have_logged_it(incident: Incident, members: Sequence[Activity]) -> bool:

@@ -24,7 +24,7 @@ from otelk8s.model.timestamps import MILLISECOND, MINUTE, SECOND
 
 GAP = 5 * SECOND
 NOTABLE_DELAY = 300 * MILLISECOND  # etcd logs every call that takes longer
-# A fault that only logs shows less often than one that slows every request, and a crash loop less often still.
+# A failure that slows no request is logged rarely, so a longer gap is allowed. A crash loop needs longer still.
 _RECORD_GAP = MINUTE + GAP
 _OUTAGE_GAP = 6 * MINUTE
 _FEWEST_QUICK_FAILURES = 3
@@ -32,12 +32,14 @@ _FEWEST_DELAYS = 3
 _NEIGHBOURS = 12  # keeps a search quick beside one incident that lasts for days
 _TABLE_ORDER = {failure.event: position for position, failure in enumerate(FAILURES)}
 
-Part = Request | Sighting
+Member = Request | Sighting  # of an incident
 
 
 class Incident(msgspec.Struct, kw_only=True):
+    """One stretch of trouble. Until it has proved long enough to be an incident, it is called a chain."""
+
     cause: str
-    kind: str  # only parts of one kind are chained: the cause, or something narrower
+    kind: str  # only members of one kind are chained: the cause, or something narrower
     cluster: str
     start: int
     end: int
@@ -66,12 +68,12 @@ class Incident(msgspec.Struct, kw_only=True):
     def is_outage(self) -> bool:
         return any(failure.weight == "outage" for failure in self.failures)
 
-    def hold(self, part: Part) -> None:
-        if isinstance(part, Request):
-            self.requests.append(part)
-            self.has_slow_requests |= part.slow
+    def add(self, member: Member) -> None:
+        if isinstance(member, Request):
+            self.requests.append(member)
+            self.has_slow_requests |= member.slow
         else:
-            self.sightings.append(part)
+            self.sightings.append(member)
 
     def absorb(self, other: "Incident") -> None:
         self.start, self.end = min(self.start, other.start), max(self.end, other.end)
@@ -103,15 +105,15 @@ class Timeline:
 
 
 def group_incidents(
-    requests: Sequence[Request], sightings: Sequence[Sighting], is_passing: Callable[[Incident], bool]
+    requests: Sequence[Request], sightings: Sequence[Sighting], is_transient: Callable[[Incident], bool]
 ) -> tuple[list[Incident], list[Incident]]:
-    """One cluster's incidents, and the chains that are too short to be one or that `is_passing` excuses."""
+    """One cluster's incidents, and the chains that are too short to be one or are transient."""
     incidents: list[Incident] = []
     minor: list[Incident] = []
 
     def keep(chains: Iterable[Incident]) -> None:
         for chain in chains:
-            (incidents if _is_long_enough(chain) and not is_passing(chain) else minor).append(chain)
+            (incidents if _is_long_enough(chain) and not is_transient(chain) else minor).append(chain)
 
     def weighing(*weights: str) -> list[Sighting]:
         return [each for each in sightings if each.failure.weight in weights]
@@ -122,31 +124,33 @@ def group_incidents(
     # A symptom that names a cause may itself be what explains the others.
     symptoms = weighing("symptom")
     keep(_chains(_join_any([each for each in symptoms if each.failure.cause != "unknown"], incidents)))
-    unexplained: list[Part] = [each for each in requests if each.cause == "unknown"]
+    unexplained: list[Member] = [each for each in requests if each.cause == "unknown"]
     unexplained += [each for each in symptoms if each.failure.cause == "unknown"]
     keep(_chains(_join_any(unexplained, incidents)))
     return incidents, minor
 
 
-def _kind_of(part: Part) -> tuple[str, str]:
-    """The part's cause and kind."""
-    if isinstance(part, Request):
-        return part.cause, part.cause
-    cause = part.failure.cause
+def _kind_of(member: Member) -> tuple[str, str]:
+    """The member's cause and kind."""
+    if isinstance(member, Request):
+        return member.cause, member.cause
+    cause = member.failure.cause
     if cause == "restart":
-        return cause, f"restart of {program_of(part.source)}"
-    return cause, cause if part.failure.slows_requests else part.failure.event
+        return cause, f"restart of {program_of(member.source)}"
+    return cause, cause if member.failure.slows_requests else member.failure.event
 
 
-def _chains(parts: Iterable[Part]) -> list[Incident]:
+def _chains(members: Iterable[Member]) -> list[Incident]:
     by_kind: dict[str, list[Incident]] = defaultdict(list)
-    for part in sorted(parts, key=lambda each: each.start):
-        cause, kind = _kind_of(part)
+    for member in sorted(members, key=lambda each: each.start):
+        cause, kind = _kind_of(member)
         chains = by_kind[kind]
-        if not chains or part.start - chains[-1].end > GAP:
-            chains.append(Incident(cause=cause, kind=kind, cluster=part.source.cluster, start=part.start, end=part.end))
-        chains[-1].end = max(chains[-1].end, part.end)
-        chains[-1].hold(part)
+        if not chains or member.start - chains[-1].end > GAP:
+            chains.append(
+                Incident(cause=cause, kind=kind, cluster=member.source.cluster, start=member.start, end=member.end)
+            )
+        chains[-1].end = max(chains[-1].end, member.end)
+        chains[-1].add(member)
     return [merged for chains in by_kind.values() for merged in _merge(chains, _goes_on)]
 
 
@@ -214,25 +218,25 @@ def _join_own_kind(hints: Iterable[Sighting], incidents: list[Incident]) -> list
         _, kind = _kind_of(hint)
         host = timelines[kind].overlapping(hint.start - SECOND, hint.end + SECOND) if kind in kinds else None
         if host:
-            host.hold(hint)
+            host.add(hint)
         else:
             left.append(hint)
     return left
 
 
-def _join_any(parts: Iterable[Part], incidents: list[Incident]) -> list[Part]:
-    """Give each part to an incident that could have caused it, and return those that overlap none."""
+def _join_any(members: Iterable[Member], incidents: list[Incident]) -> list[Member]:
+    """Give each member to an incident that could have caused it, and return those that overlap none."""
     timeline = Timeline(filter(_holds_requests_up, incidents))
     left = []
-    for part in parts:
-        slack = 0 if isinstance(part, Request) else SECOND
-        host = timeline.overlapping(part.start - slack, part.end + slack)
+    for member in members:
+        slack = 0 if isinstance(member, Request) else SECOND
+        host = timeline.overlapping(member.start - slack, member.end + slack)
         if host is None:
-            left.append(part)
-        elif isinstance(part, Request):
-            host.unexplained.append(part)
+            left.append(member)
+        elif isinstance(member, Request):
+            host.unexplained.append(member)
         else:
-            host.hold(part)
+            host.add(member)
     return left
 
 

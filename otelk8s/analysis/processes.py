@@ -9,7 +9,7 @@ from typing import NamedTuple
 from otelk8s.evidence import lifecycle
 from otelk8s.model.records import Record
 from otelk8s.model.sources import Source, unpack_attributes
-from otelk8s.model.timestamps import MINUTE, SECOND
+from otelk8s.model.timestamps import LAST_INSTANT, MINUTE, SECOND
 
 BEFORE_VERSION = 5 * SECOND  # a program logs its flags before it says that it starts
 
@@ -17,6 +17,7 @@ _START_UP = 30 * SECOND
 _SHUTDOWN = 2 * MINUTE
 _ONE_START = 2 * MINUTE  # in k3s and its like, several programs of one process each say that they start
 _MOST_MOMENTS = 10_000
+_MOST_PROGRAMS = 20
 _MINOR = re.compile(r"v1\.(?P<minor>[0-9]{1,3})\b")
 _FIRST_QUIET_MINOR = 31  # from this version, blocks need --v=2
 
@@ -51,7 +52,7 @@ class Activity:
     audited: "array[int]" = field(default_factory=lambda: array("q"))  # when each request of an audit log ended
     has_peers: bool = False  # of an etcd member
     serves_clients: bool = False  # the same
-    _start_sites: set[str] = field(default_factory=set)
+    _announced: set[str] = field(default_factory=set)  # the programs of the latest start
 
     def cover(self, first: int, last: int) -> None:
         self.first, self.last = min(self.first or first, first), max(self.last, last)
@@ -74,14 +75,22 @@ class Activity:
             self.verbosity = verbosity
 
     def _note_start(self, record: Record) -> None:
-        site = record.site or lifecycle.message_of(record)[:12]
-        since = record.time - self.started_before(record.time)
-        if since == 0 or len(self.starts) >= _MOST_MOMENTS:
+        """Several programs can share a log. A start is a new one when the same program announces itself again."""
+        program = f"{record.site or lifecycle.message_of(record)[:12]} {(record.attributes or {}).get('name', '')}"[
+            :200
+        ]
+        position = bisect_right(self.starts, record.time, key=lambda each: each.time)
+        neighbours = self.starts[max(0, position - 1) : position + 1]
+        distance = min((abs(record.time - each.time) for each in neighbours), default=LAST_INSTANT)
+        if distance == 0 or len(self.starts) >= _MOST_MOMENTS:
             return
-        if site in self._start_sites or since > _ONE_START or self.is_stopping(record.time):
-            insort(self.starts, Start(record.time, self.last_error), key=lambda each: each.time)
-            self._start_sites.clear()
-        self._start_sites.add(site)
+        if program in self._announced or distance > _ONE_START or self.is_stopping(record.time):
+            self.starts.insert(position, Start(record.time, self.last_error))
+            self._announced.clear()
+        elif position == 0:  # the same start, of which another program's log holds an earlier moment
+            self.starts[0] = Start(record.time, None)
+        if len(self._announced) < _MOST_PROGRAMS:
+            self._announced.add(program)
 
     def started_before(self, time: int) -> int:
         """The latest start up to that time, or 0."""

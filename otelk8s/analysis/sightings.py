@@ -7,10 +7,9 @@ from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import MINUTE, SECOND
 
 _LONGEST_QUOTE = 1000
-# Past these, sightings share their texts, lose their names, and then stand for longer runs.
-_MOST_QUOTED = 5_000
-_MOST_KINDS = 5_000
-_MOST_EXACT = 50_000
+_MOST_QUOTED = 5_000  # later sightings reuse the quote of an earlier one of their kind
+_MOST_KINDS = 5_000  # later failures are no longer told apart by what they name
+_MOST_EXACT = 50_000  # later sightings each stand for a whole run of records, with gaps of up to a minute
 
 
 class Sighting(msgspec.Struct, gc=False):

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-Dialect = Literal["any", "flat", "nested"]
+# Up to Kubernetes 1.25 a request's block is flat: each call that it makes prints a block of its own.
+Nesting = Literal["any", "flat", "nested"]
 
 
 class Meaning(msgspec.Struct, frozen=True):
@@ -12,9 +13,9 @@ class Meaning(msgspec.Struct, frozen=True):
 
     label: str
     cause: str = ""  # empty where the time does not prove one
-    only: Dialect = "any"  # the cause holds only for requests that print no nested traces (to 1.25), or only for others
-    leads: bool = False  # the slow call comes after it, so it is not its trace's end
-    trails: bool = False  # a little unprinted work comes after it
+    only: Nesting = "any"  # the kind of block in which the cause is right
+    precedes_slow_call: bool = False  # so it does not mark its trace's end, even as the last step
+    followed_by_unprinted_work: bool = False  # a little, so its trace ends shortly after it
 
 
 def _each(meaning: Meaning, *names: str) -> dict[str, Meaning]:
@@ -60,20 +61,23 @@ STEPS = {
         "Txn call finished",
         "Transaction committed",
     ),
-    **_each(Meaning("reading from etcd", "etcd", leads=True), "initial value restored"),
+    **_each(Meaning("reading from etcd", "etcd", precedes_slow_call=True), "initial value restored"),
     **_each(Meaning("reading from etcd", "etcd"), "Get call succeeded", "Get call failed"),
     **_each(
-        Meaning("asking etcd for its revision", "etcd", leads=True),
+        Meaning("asking etcd for its revision", "etcd", precedes_slow_call=True),
         "getCurrentRV success",
         "GetCurrentResourceVersion succeed",
     ),
-    **_each(Meaning("decoding after a conflict", leads=True), "Retry value restored"),
-    **_each(Meaning("patching, validation and webhooks", trails=True), "About to Encode"),
-    **_each(Meaning("an etcd lease (to 1.24: admission)", "etcd", only="nested", leads=True), "Transaction prepared"),
+    **_each(Meaning("decoding after a conflict", precedes_slow_call=True), "Retry value restored"),
+    **_each(Meaning("patching, validation and webhooks", followed_by_unprinted_work=True), "About to Encode"),
+    **_each(
+        Meaning("an etcd lease (to 1.24: admission)", "etcd", only="nested", precedes_slow_call=True),
+        "Transaction prepared",
+    ),
     **_each(
         Meaning("encoding or decoding", "serialization"), "Encode succeeded", "decode succeeded", "Decode succeeded"
     ),
-    **_each(Meaning("encryption at rest", "kms", leads=True), "TransformToStorage succeeded"),
+    **_each(Meaning("encryption at rest", "kms", precedes_slow_call=True), "TransformToStorage succeeded"),
     **_each(
         Meaning("encryption at rest", "kms"),
         "TransformToStorage failed",
@@ -86,9 +90,9 @@ STEPS = {
         "DEK decryption failed",
         "DEK encryption succeeded",
     ),
-    **_each(Meaning("waiting for the watch cache to start", "cache", leads=True), "Ready"),
+    **_each(Meaning("waiting for the watch cache to start", "cache", precedes_slow_call=True), "Ready"),
     **_each(
-        Meaning("the watch cache's lock; from 1.34 maybe etcd's revision", "cache", leads=True),
+        Meaning("the watch cache's lock; from 1.34 maybe etcd's revision", "cache", precedes_slow_call=True),
         "watchCache locked acquired",
     ),
     **_each(Meaning("waiting for the watch cache to catch up", "cache"), "watchCache fresh enough"),
@@ -104,9 +108,12 @@ STEPS = {
         "GetExactSnapshotLocked success",
         "LatestSnapshot success",
     ),
-    **_each(Meaning("passing the cache by", leads=True), "About to Get from underlying storage"),
+    **_each(Meaning("passing the cache by", precedes_slow_call=True), "About to Get from underlying storage"),
     **_each(Meaning("waiting for the webhook", "webhook"), "Request completed"),
-    **_each(Meaning("encoding the response", "serialization", trails=True), "About to start writing response"),
+    **_each(
+        Meaning("encoding the response", "serialization", followed_by_unprinted_work=True),
+        "About to start writing response",
+    ),
     **_each(
         Meaning("the client reading the response", "client"),
         "Write call succeeded",

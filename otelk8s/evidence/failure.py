@@ -22,7 +22,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     weight: Weight = "fault"
     title: str = ""  # empty where the cause's own wording says it
     next_check: str = ""  # the same
-    sample: str = ""  # a message that matches, which a test holds against the table
+    sample: str = ""  # a message that matches, which a test checks
 
     # A record matches if it holds one of `cues`, one of `also` where there are any, and none of `unless`. These are
     # plain texts, so matching takes time in proportion to the record's length. "\n" stands for the start of a line.

@@ -1,4 +1,4 @@
-"""Holds records against the table of known failures."""
+"""Matches records against the table of known failures."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class _Rows:
     """Some rows of the table.
 
     A program that fails says the same again and again, with other numbers in it. So the rows that may match are
-    found with the digits left out of both sides, and remembered. Only those are then held against the record.
+    found with the digits left out of both sides, and remembered. Only those are then matched against the record.
     """
 
     def __init__(self, rows: Iterable[Failure]) -> None:

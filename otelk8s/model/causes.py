@@ -1,4 +1,4 @@
-"""Every cause that a slow request or an incident can have. This table is all that a new cause needs."""
+"""Every cause that a slow request or an incident can have."""
 
 import msgspec
 

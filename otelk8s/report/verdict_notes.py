@@ -22,7 +22,6 @@ from otelk8s.report.verdict_words import listed, moment, shortened
 _BURST_OF_ERRORS = 5
 _BURST_OF_WARNINGS = 20
 _FEW_WARNINGS = 3
-_ONLY_STREAMS = "A followed log or another stream is long, and not slow."
 _MOST_LINES = 3  # of each kind
 
 
@@ -161,7 +160,12 @@ def what_silence_means(findings: Findings, activities: Sequence[Activity], *, an
         yield f"No slow requests among {among} in the audit log: none took over {duration(findings.slow_after)}."
     elif apiservers:
         printing = next((each for each in apiservers if prints_blocks(each.source, each.verbosity)), None)
-        reason = why_no_blocks(printing.source, printing.verbosity) if printing else _ONLY_STREAMS
+        if printing:
+            reason = why_no_blocks(printing.source, printing.verbosity)
+        elif any(each.logs_requests for each in apiservers):
+            reason = f'None of its "HTTP" records is of a request over {duration(findings.slow_after)}.'
+        else:
+            reason = "A followed log or another stream is long, and not slow."
         yield f"No slow requests in this log. {reason}"
     else:
         programs = listed(sorted({_speaker(program_of(each.source)) for each in activities}))

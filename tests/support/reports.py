@@ -18,7 +18,7 @@ ETCD = Source(name="etcd.log", service="etcd")
 SCHEDULER = Source(name="scheduler.log", service="kube-scheduler")
 
 FAILURES_PAGE = ROOT / "docs" / "failures.md"
-_MARK = "<!-- `python -m tests.support.reports` writes what follows. -->\n"
+_MARK = "<!-- `make docs` writes what follows. -->\n"
 
 
 def at(seconds):

@@ -114,6 +114,10 @@ class TestStartsAndStops:
         lines = [line(0, "I", "text"), line(1, "I", "text"), line(300, "I", VERSION)]
         assert incidents_of([prefix + text for text in lines]) == ["restart"]
 
+    def test_logs_that_are_joined_into_one_file_start_once(self):
+        members = [etcd_line(second, "starting an etcd server", "info", name=f"m{second}") for second in range(3)]
+        assert incidents_of([line(9, "I", VERSION), *members]) == []
+
     def test_a_restart_after_a_shutdown_says_so(self):
         assert incidents_of([line(0, "I", VERSION), line(60, "I", STOP), line(70, "I", VERSION)], "reason") == [
             "shutdown"

@@ -1,6 +1,6 @@
 """The table of known failures. docs/failures.md is made from it.
 
-The first row that matches wins, so a row that names the root of a failure stands before one that names its effect:
+The first row that matches wins, so root causes are listed before their effects:
 a webhook that fails with "No agent available" is the tunnel's failure. The same order picks the row that names an
 incident with records of several.
 """

@@ -112,6 +112,7 @@ TIMED_OUT = Failure(
         "request did not complete within",
         "the server was unable to return a response in the time allotted",
         "Client.Timeout exceeded while awaiting headers",
+        "token, context deadline exceeded",
         's": context deadline exceeded',  # after a URL that ends in ?timeout=5s
     ),
     names=re.compile(r'(?:path=|URI="?|, [A-Z]{3,6} "|handling: [A-Z]{3,6} ")(?P<request_path>/[^\s"?]{1,300})'),
