@@ -1,5 +1,7 @@
-"""The admin port: /healthz, /readyz, /metrics and the status page."""
+"""The admin port: /healthz, /readyz, /metrics, the status page and /status.json."""
 
+import asyncio
+import importlib
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,9 @@ from otelk8s.receivers.http_server import HttpServer
 
 if TYPE_CHECKING:
     from otelk8s.gateway.metrics import Metrics
+    from otelk8s.gateway.status_page import StatusPage
+
+_UNCACHED = {"Cache-Control": "no-store"}
 
 
 class AdminServer(HttpServer):
@@ -28,6 +33,12 @@ class AdminServer(HttpServer):
 
         return Metrics(self._health.activity, self._health.gauges)
 
+    @cached_property
+    def _status_page(self) -> "StatusPage":
+        from otelk8s.gateway.status_page import StatusPage
+
+        return StatusPage(self._health, self._link)
+
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method not in ("GET", "HEAD"):
             return web.Response(status=405, text="use GET\n")
@@ -39,15 +50,15 @@ class AdminServer(HttpServer):
             case "/metrics":
                 body, content_type = self.metrics.exposition(request.headers.get("Accept", ""))
                 return web.Response(body=body, headers={"Content-Type": content_type})
-            case "/":
-                return web.Response(text=self._page(), content_type="text/html", headers={"Cache-Control": "no-store"})
-        return web.Response(status=404, text="try /, /healthz, /readyz or /metrics\n")
+            case "/" | "/status.json":
+                return await self._status(request)
+        return web.Response(status=404, text="try /, /status.json, /healthz, /readyz or /metrics\n")
 
-    def _page(self) -> str:
-        from otelk8s.report.facts import Filters, gather
-        from otelk8s.report.page import render_page
-
-        facts = gather(self._health.activity.findings(), Filters())
-        if not facts.requests:
-            facts.verdict[-1] = "No slow requests have been seen."
-        return "".join(render_page(facts, self._link, self._health.in_words()))
+    async def _status(self, request: web.BaseRequest) -> web.Response:
+        await asyncio.to_thread(importlib.import_module, "otelk8s.gateway.status_page")  # slow, the first time
+        with_report = request.query.get("part") != "pipeline"
+        if request.path == "/":
+            page = await self._status_page.html(ready=self.ready, with_report=with_report)
+            return web.Response(text=page, content_type="text/html", headers=_UNCACHED)
+        facts = await self._status_page.json(ready=self.ready, with_report=with_report)
+        return web.Response(body=facts, content_type="application/json", headers=_UNCACHED)

@@ -1,80 +1,60 @@
-"""The report as one self-contained page."""
+"""The report and the status page, each as one self-contained file."""
 
 import base64
-import gzip
 from collections.abc import Iterator
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any
 
 import jinja2
-import msgspec
 
-from otelk8s.analysis.processes import node_of
-from otelk8s.analysis.requests import Request
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.text import counted, duration, printable
-from otelk8s.model.timestamps import MILLISECOND, rfc3339
-from otelk8s.report.facts import CAVEAT, Facts
-from otelk8s.report.waterfall import rows_of
+from otelk8s.model.timestamps import SECOND, rfc3339
+from otelk8s.report.facts import Facts, Json
+from otelk8s.report.page_data import bundles_of, overview_of
 
-_BUNDLE = 500  # requests whose details are unpacked together, when one of them is opened
-_MOST_INCIDENTS = 300
-_MOST_ROWS = 500
+# The files are joined in this order. The scripts share one scope, and each uses only those before it.
+_STYLES = "base pipeline timeline lists print".split()
+_SCRIPTS = (
+    "format dom data view search filters values filter_bar facets timeline_marks timeline timeline_input incidents "
+    "waterfall request_details requests render live main"
+).split()
+
+
+def render_page(facts: Facts, link: str, pipeline: Json | None = None, revision: str = "") -> Iterator[str]:
+    """With the state of a pipeline this is the status page, which loads itself again when `revision` changes."""
+    script = '"use strict";\n' + "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
+    yield from _template("page.html").generate(
+        facts=facts,
+        warnings=[each for each in facts.warnings if not each.harmless and not each.event_name],
+        pipeline=pipeline,
+        revision=revision,
+        style="\n".join(_asset(f"styles/{name}.css") for name in _STYLES) + _cause_colours(),
+        script=script,
+        script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
+        overview=overview_of(facts, link),
+        bundles=bundles_of(facts.requests),
+    )
+
+
+def render_pipeline(pipeline: Json, revision: str) -> str:
+    """The part of the status page that it asks for every few seconds."""
+    return _template("pipeline.html").render(pipeline=pipeline, revision=revision)
 
 
 def _asset(name: str) -> str:
     return (files("otelk8s.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _cause_colours() -> str:
-    return "".join(
-        f':root {{ --{name}: {cause.colour} }} [data-cause="{name}"] {{ --cause: {cause.colour} }}\n'
-        for name, cause in CAUSES.items()
-    )
+def _template(name: str) -> jinja2.Template:
+    return _environment().get_template(name)
 
 
-def _packed(value: Any) -> str:
-    """Base64 holds no markup, so no log text is ever parsed as a part of the page."""
-    return base64.b64encode(gzip.compress(msgspec.json.encode(value), 4, mtime=0)).decode()
-
-
-def _summary(request: Request) -> list[Any]:
-    start, length = request.start // MILLISECOND, request.duration // MILLISECOND
-    return [
-        start,
-        length,
-        request.cause,
-        request.name,
-        request.client,
-        request.url[:300],
-        request.trace_id,
-        request.audit_id,
-        node_of(request.source),
-        request.detail,
-        int(bool(request.error)),
-        int(request.complete),
-    ]
-
-
-def _details(request: Request) -> list[Any]:
-    blocks = request.blocks()
-    rows = [
-        [
-            *row[:3],
-            (row.start - request.start) / MILLISECOND,
-            (row.end - row.start) / MILLISECOND,
-            row.meaning,
-            row.error,
-        ]
-        for _, root in blocks
-        for row in rows_of(root)
-    ]
-    return [rows[:_MOST_ROWS], "\n".join(text for text, _ in blocks)]
-
-
-def render_page(facts: Facts, link: str, health: dict[str, Any] | None = None) -> Iterator[str]:
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -82,32 +62,19 @@ def render_page(facts: Facts, link: str, health: dict[str, Any] | None = None) -
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {
-        "milliseconds": lambda value: duration(value * MILLISECOND),
-        "moment": lambda value: (value if isinstance(value, str) else rfc3339(value))[:19].replace("T", " "),
+        "seconds": lambda seconds: duration(int(seconds * SECOND)),
+        "moment": _moment,
         "counted": counted,
+        "grouped": "{:,}".format,
     }
-    requests, script = facts.requests, _asset("page.js")
-    largest = sorted(facts.incidents, key=lambda each: -each["requests"])[:_MOST_INCIDENTS]
-    spans = [[each["start"], each["end"], each["cause"]] for each in facts.incidents]
-    overview = {
-        "start": facts.start // MILLISECOND,
-        "end": facts.end // MILLISECOND,
-        "link": link,
-        "bundle": _BUNDLE,
-        "spans": spans,
-    }
-    present = {request.cause for request in requests} | {each["cause"] for each in facts.incidents}
-    return environment.from_string(_asset("page.html")).generate(
-        facts=facts,
-        incidents=sorted(largest, key=lambda each: each["start"]),
-        causes=[cause for cause in CAUSES if cause in present],
-        caveat=CAVEAT,
-        health=health,
-        style=_asset("page.css") + _cause_colours(),
-        script=script,
-        script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
-        overview=_packed(overview | {"requests": [_summary(request) for request in requests]}),
-        bundles=(
-            _packed([_details(each) for each in requests[at : at + _BUNDLE]]) for at in range(0, len(requests), _BUNDLE)
-        ),
-    )
+    return environment
+
+
+def _moment(time: int | str) -> str:
+    """An instant or its RFC 3339 form, as `2025-03-14 09:26:53`."""
+    text = time if isinstance(time, str) else rfc3339(time)
+    return text[:19].replace("T", " ")
+
+
+def _cause_colours() -> str:
+    return "".join(f'[data-cause="{name}"] {{ --cause: {cause.colour}; }}\n' for name, cause in CAUSES.items())

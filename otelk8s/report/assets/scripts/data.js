@@ -1,0 +1,111 @@
+// Reads the data that report/page_data.py packs into the page.
+
+/** The requests and incidents of the page. On the status page, newer ones take their place. */
+let report;
+
+const isLive = document.body.dataset.page === "status";
+
+async function unpack(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+async function readReport(page) {
+  const packed = page.getElementById("overview");
+  const overview = await unpack(packed.textContent);
+  const bundles = [...page.querySelectorAll("script.bundle")].map((script) => ({ script, unpacked: null }));
+  const requests = overview.requests.map((row, position) => {
+    const request = readRequest(overview.columns, row);
+    request.bundle = bundles[Math.floor(position / overview.bundleSize)];
+    request.placeInBundle = position % overview.bundleSize;
+    return request;
+  });
+  const incidents = overview.incidents.map(readIncident);
+  const logs = new Set([...requests.map((each) => each.log), ...incidents.flatMap((each) => each.sources)]);
+  return {
+    revision: packed.dataset.revision,
+    link: overview.link,
+    colours: overview.colours,
+    ...extentOf([...requests, ...incidents, ...(overview.start ? [overview] : [])]),
+    requests,
+    requestsByKey: keyRequests(requests),
+    incidents,
+    incidentsById: new Map(incidents.map((incident) => [incident.id, incident])),
+    folderOfLogs: commonFolder([...logs]),
+    places: placesToName(requests, incidents),
+  };
+}
+
+function extentOf(periods) {
+  return {
+    start: periods.reduce((first, each) => Math.min(first, each.start), Infinity),
+    end: periods.reduce((last, each) => Math.max(last, each.end), 0),
+  };
+}
+
+function readRequest(columns, row) {
+  const request = Object.fromEntries(columns.map((name, column) => [name, row[column]]));
+  // A client is its user agent and its address: "helm/v3.14.0 from 192.0.2.7".
+  const [agent, address = ""] = request.client.split(" from ");
+  request.agent = agent;
+  request.program = agent.split("/")[0];
+  request.address = address;
+  request.end = request.start + request.length;
+  return request;
+}
+
+/** A key names a request in the URL. A client can reuse an audit id, so the trace id is not enough. */
+function keyRequests(requests) {
+  const byKey = new Map();
+  for (const request of requests) {
+    const key = `${request.traceId}-${request.start}`;
+    request.key = byKey.has(key) ? `${key}-${byKey.size}` : key;
+    byKey.set(request.key, request);
+  }
+  return byKey;
+}
+
+function readIncident(incident) {
+  const records = incident.evidence.filter((each) => each.kind === "record").reduce((sum, each) => sum + each.count, 0);
+  return { ...incident, start: Date.parse(incident.start), end: Date.parse(incident.end), records };
+}
+
+/** Which of "cluster", "node" and "log" differ from row to row, and so are worth naming in each. */
+function placesToName(requests, incidents) {
+  const differ = (values) => new Set(values).size > 1;
+  const everything = [...requests, ...incidents];
+  const nodes = [...requests.map((request) => request.node), ...incidents.flatMap((incident) => incident.nodes)];
+  // One apiserver's log, its audit log and etcd's log are of one place. Two logs of one kind are not.
+  const logsByKind = Map.groupBy(
+    [
+      ...requests.map(({ user, log }) => ({ kind: user ? "audit" : "kube-apiserver", log })),
+      ...incidents.filter((each) => !each.requests).map(({ component, sources }) => ({ kind: component, log: sources[0] })),
+    ],
+    ({ kind }) => kind,
+  );
+  const lacksNode = nodes.includes("") || incidents.some((incident) => !incident.nodes.length);
+  const differs = {
+    cluster: differ(everything.map((each) => each.cluster)),
+    node: differ(nodes) || incidents.some((incident) => incident.spread),
+    log: lacksNode && [...logsByKind.values()].some((ofKind) => differ(ofKind.map(({ log }) => log))),
+  };
+  return Object.keys(differs).filter((name) => differs[name]);
+}
+
+function commonFolder(paths) {
+  let folder = paths[0]?.slice(0, paths[0].lastIndexOf("/") + 1) ?? "";
+  while (!paths.every((path) => path.startsWith(folder))) {
+    folder = folder.slice(0, folder.slice(0, -1).lastIndexOf("/") + 1);
+  }
+  return folder;
+}
+
+/** Gives each of these requests its `details`: its waterfall and its records. */
+async function loadDetails(requests) {
+  for (const request of requests) {
+    request.bundle.unpacked ??= unpack(request.bundle.script.textContent);
+    request.details = (await request.bundle.unpacked)[request.placeInBundle];
+  }
+}

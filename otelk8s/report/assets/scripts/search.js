@@ -1,0 +1,60 @@
+// What the text in the search box means. An id is found however it is pasted. A word that is a whole client, user or
+// the like matches only that. Any other word is looked for inside URLs, errors and names.
+
+// 6bc0a1f2-3d4e-4f50-8a6b-7c8d9e0f1a2b, with or without its dashes
+const PASTED_ID = /(?<![0-9a-f])[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![0-9a-f])/g;
+
+/** The fields of a request that a word can be the whole of, each with the name that the reader knows it by. */
+const WHOLE_FIELDS = {
+  program: "client",
+  agent: "client",
+  address: "client",
+  user: "user",
+  resource: "resource",
+  namespace: "namespace",
+  verb: "verb",
+  cause: "cause",
+  status: "status",
+  node: "node",
+  cluster: "cluster",
+  auditId: "audit id",
+};
+const TEXT_FIELDS = ["name", "url", "user", "client", "detail", "error", "auditId", "traceId"];
+
+const bareId = (id) => id.toLowerCase().replaceAll("-", "");
+
+/** The terms that must all match, each with `matches(request)` and its `meaning` in words. */
+function searchTerms(text) {
+  const lowered = text.toLowerCase();
+  const ids = (lowered.match(PASTED_ID) ?? []).map(bareId);
+  const hasId = (request) => ids.includes(request.traceId) || ids.includes(bareId(request.auditId));
+  // A URL can hold a pod's uid, which looks like an audit id.
+  if (ids.length && report.requests.some(hasId)) return [{ meaning: `id is ${ids.join(" or ")}`, matches: hasId }];
+  const words = lowered.split(/\s+/).map(unwrapped).filter(Boolean);
+  return words.map((word) => wholeValueTerm(word) ?? textTerm(word));
+}
+
+/** `auditID="abc",` becomes `abc`. */
+function unwrapped(word) {
+  const isPunctuation = (character) => `"'\`,;`.includes(character);
+  const characters = [...word.replace(/^"?audit[-_]?id"?[:=]/, "")];
+  while (characters.length && isPunctuation(characters.at(-1))) characters.pop();
+  const first = characters.findIndex((character) => !isPunctuation(character));
+  return characters.slice(first).join("");
+}
+
+function wholeValueTerm(word) {
+  const isWord = (value) => value.length === word.length && value.toLowerCase() === word;
+  const fields = Object.keys(WHOLE_FIELDS).filter((field) => report.requests.some((request) => isWord(request[field])));
+  if (!fields.length) return null;
+  const names = new Set(fields.map((field) => WHOLE_FIELDS[field]));
+  return {
+    meaning: `${[...names].join(" or ")} is ${word}`,
+    matches: (request) => fields.some((field) => isWord(request[field])),
+  };
+}
+
+function textTerm(word) {
+  const textOf = (request) => (request.text ??= TEXT_FIELDS.map((field) => request[field]).join("\n").toLowerCase());
+  return { meaning: `text contains ${word}`, matches: (request) => textOf(request).includes(word) };
+}
