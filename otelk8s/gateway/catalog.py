@@ -41,9 +41,7 @@ METRICS = {
     "queue.limit": Metric("gauge", (), "The most that the queue may hold", "By"),
     "queue.age": Metric("gauge", _LANE, "How long the next batch has waited", "s"),
     "dead_letters.size": Metric("gauge", (), "Bytes of refused data that otelk8s resend can send", "By"),
-    "store.troubles": Metric(
-        "counter", ("kind",), "The store's troubles: damaged, emptied, newer, set_aside or write_failed"
-    ),
+    "store.troubles": Metric("counter", ("kind",), "Troubles with the state directory"),
     "source.last_record.timestamp": Metric("gauge", ("source",), "When a source last sent a record", "s"),
     "source.last_block.timestamp": Metric("gauge", ("source",), "When a source last sent a block; 0 for never", "s"),
     "webhook.failures": Metric("counter", ("cluster", "webhook"), "Admission webhook calls that failed"),

@@ -9,25 +9,28 @@ import asyncio
 import contextlib
 import math
 import time
-from collections import deque
+from bisect import insort
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import attrgetter
 
 from cachetools import LRUCache
 
 from otelk8s.gateway.counting import chunk_lines, count_received
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
-from otelk8s.gateway.slices import SLICE_WORK, slices_of, work_of
+from otelk8s.gateway.slices import SLICE_WORK, let_others_run, slices_of, work_of
 from otelk8s.model.limits import MIB, Busy
 from otelk8s.model.records import Chunk
 from otelk8s.model.settings import Queue
 from otelk8s.model.telemetry import Telemetry
 
-# A block that came in pieces waits for one turn, and then 0.5 s for late lines. That is two more turns, and within 1 s.
+# A block that spans chunks waits 0.5 s for late lines. Two turns are just over that, so it goes out within three.
 _TURN_SECONDS = 0.26
-_PAUSE_SECONDS = 0.3  # a connection that was silent this long after its last ack is not held up by acks
-_MOST_WORK_THAT_WAITS = SLICE_WORK / 4
+_LONGEST_CLOCK_STEP = 1.25 * _TURN_SECONDS  # any longer, and the process was too busy to read input
+_PAUSE_SECONDS = 0.3  # a sender that was silent this long after its last ack flushes on a timer
+_SMALL_WORK = SLICE_WORK / 4
+_SMALL_HEAD_START_SECONDS = 10  # a small message goes before large ones, unless those have waited this much longer
 _CONNECTIONS_REMEMBERED = 10_000
 _RETRY_SECONDS = 0.25
 _TURNS_AHEAD_AT_CLOSE = 11  # held data that is due this soon goes out at shutdown, as far as time allows
@@ -46,9 +49,14 @@ class _Submission:
     receiver: str
     chunks: Sequence[Chunk]
     work: float
-    is_rest: bool  # an earlier slice is stored, so pushing back now could make the sender repeat that
+    is_later_slice: bool  # it ignores queue.max_bytes, since a refusal would make the sender repeat the earlier slices
     may_wait: bool
     stored: asyncio.Future[None]
+    place_in_line: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        if self.work <= _SMALL_WORK:
+            self.place_in_line -= _SMALL_HEAD_START_SECONDS
 
 
 class Intake:
@@ -62,7 +70,7 @@ class Intake:
         self._outbox = outbox
         self._store = outbox.store
         self._telemetry = telemetry
-        self._waiting: deque[_Submission] = deque()
+        self._waiting: list[_Submission] = []
         self._turn_is_due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._in_turn = asyncio.Lock()
@@ -89,12 +97,12 @@ class Intake:
         one turn's time, and would all fall due in one turn.
         """
         pause = 0.0
-        for number, part in enumerate(slices_of(chunks)):
+        for number, one_slice in enumerate(slices_of(chunks)):
             await asyncio.sleep(pause)
             held_before = self._processor.held_lines
-            await self._store_patiently(receiver, part, work_of(part), patience, is_rest=number > 0)
+            await self._store_patiently(receiver, one_slice, work_of(one_slice), patience, is_later_slice=number > 0)
             newly_held = max(0, self._processor.held_lines - held_before)
-            pause = _TURN_SECONDS * min(1, newly_held / max(1, sum(chunk_lines(chunk) for chunk in part)))
+            pause = _TURN_SECONDS * min(1, newly_held / max(1, sum(chunk_lines(chunk) for chunk in one_slice)))
 
     def _may_wait(self, connection: str, work: float) -> bool:
         """Whether a message's wait would cost its sender nothing, and others are likely to share its commit."""
@@ -102,7 +110,7 @@ class Intake:
         has_company = now - self._arrived_at < _TURN_SECONDS
         has_paused = now - self._acked_at.get(connection, now) > _PAUSE_SECONDS
         self._arrived_at = now
-        return has_company and has_paused and work <= _MOST_WORK_THAT_WAITS
+        return has_company and has_paused and work <= _SMALL_WORK
 
     async def _store_patiently(
         self,
@@ -112,12 +120,13 @@ class Intake:
         patience: float,
         *,
         may_wait: bool = False,
-        is_rest: bool = False,
+        is_later_slice: bool = False,
     ) -> None:
         deadline = time.monotonic() + patience
         while not self._closed:
             stored = asyncio.get_running_loop().create_future()
-            self._waiting.append(_Submission(receiver, chunks, work, is_rest, may_wait, stored))
+            submission = _Submission(receiver, chunks, work, is_later_slice, may_wait, stored)
+            insort(self._waiting, submission, key=attrgetter("place_in_line"))
             if may_wait:
                 self._schedule_turn()
             else:
@@ -149,6 +158,7 @@ class Intake:
             async with self._in_turn:
                 if not self._closed:
                     await self._turn()
+            await let_others_run(self._turn_began_at)
 
     async def _turn(self) -> None:
         taken = self._next_submissions()
@@ -168,15 +178,15 @@ class Intake:
                     each.stored.set_result(None)
 
     def _next_submissions(self) -> list[_Submission]:
-        """Up to a slice's work. The rest of a stored message gets a turn of its own, where the queue has no limit."""
+        """Up to one slice's work. A later slice is taken alone, so that no other message passes the limit with it."""
         taken: list[_Submission] = []
         work = 0.0
         while self._waiting:
             first = self._waiting[0]
-            if taken and (work + first.work > SLICE_WORK or first.is_rest or taken[0].is_rest):
+            if taken and (work + first.work > SLICE_WORK or first.is_later_slice or taken[0].is_later_slice):
                 self._turn_is_due.set()
                 break
-            self._waiting.popleft()
+            del self._waiting[0]
             if not first.stored.done():  # else its sender has gone
                 taken.append(first)
                 work += first.work
@@ -192,23 +202,25 @@ class Intake:
                 fresh.append(chunk)
                 seen.update([chunk.id] if chunk.id else ())
         if fresh or not taken:
-            await self._make_room(for_rest=any(each.is_rest for each in taken))
+            await self._make_room(is_later_slice=any(each.is_later_slice for each in taken))
             if not taken and self._pushing_back:
                 await self._store.check_room()
             await self._process(fresh)
             self._set_pushing_back(None)
+        elif time.monotonic() - self._expired_at > _TURN_SECONDS:
+            self._turn_is_due.set()  # a stream of resent chunks must not keep held data from going out
         for each in taken:
             for chunk in each.chunks:
                 count_received(self._telemetry, each.receiver, chunk)
         if resent_lines:
             self._telemetry.ignored("resent", resent_lines)
 
-    async def _make_room(self, *, for_rest: bool) -> None:
+    async def _make_room(self, *, is_later_slice: bool) -> None:
         if self._store.size < self._limit:
             return
         if self._drops:
             await self._store.drop_oldest(self._store.size - self._limit + 1)
-        elif not for_rest:
+        elif not is_later_slice:
             raise Busy(f"the queue is full (queue.max_bytes, {self._limit})")
 
     async def _process(self, chunks: Sequence[Chunk]) -> None:
@@ -227,7 +239,7 @@ class Intake:
         """The clock for held data. It stands still while no input can come: when pushing back, or in a long turn."""
         moment = time.monotonic()
         if not self._pushing_back:
-            self._accepting_seconds += min(moment - self._clock_read_at, 1.25 * _TURN_SECONDS)
+            self._accepting_seconds += min(moment - self._clock_read_at, _LONGEST_CLOCK_STEP)
         self._clock_read_at = moment
         return self._accepting_seconds
 
@@ -240,11 +252,11 @@ class Intake:
             self._telemetry.clear_problem("input")
 
     async def close(self) -> None:
-        """Finish quickly. On disk, a part of a block stays for the next start, so that the block is not split."""
+        """Finish quickly. With a disk queue, an incomplete block stays for the next start, so that it is not split."""
         self._closed = True
         deadline = time.monotonic() + _CLOSING_SECONDS
         async with self._in_turn:
-            if self._waiting and sum(each.work for each in self._waiting) <= _MOST_WORK_THAT_WAITS:
+            if self._waiting and sum(each.work for each in self._waiting) <= _SMALL_WORK:
                 await self._turn()
             for each in self._waiting:
                 if not each.stored.done():

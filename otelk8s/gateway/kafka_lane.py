@@ -10,7 +10,7 @@ from otelk8s.gateway.offsets import SafeOffset
 from otelk8s.gateway.outbox import Outbox
 from otelk8s.gateway.processor import Processor
 from otelk8s.gateway.reloading import keeps_otlp
-from otelk8s.gateway.slices import slices_of
+from otelk8s.gateway.slices import let_others_run, slices_of
 from otelk8s.model.limits import MIB
 from otelk8s.model.receivers import KafkaReceiver
 from otelk8s.model.settings import Settings
@@ -20,8 +20,8 @@ from otelk8s.receivers.kafka_messages import Message, read_messages
 
 _COMMIT_SECONDS = 1.0
 _MOST_QUEUED = 8 * MIB
-_LONGEST_TICK = 0.25
-_PATIENCE = 2.0  # pausing drops what is fetched, so a short wait comes first
+_LONGEST_TICK = 0.25  # seconds that one poll can add to the clock for held data
+_PATIENCE = 2.0  # seconds to wait for the backend before pausing, since a pause discards what was fetched
 
 
 class KafkaLane:
@@ -83,9 +83,10 @@ class KafkaLane:
             self._partitions[partition] = self._new_processor(), SafeOffset()
         processor, offset = self._partitions[partition]
         chunk = await asyncio.to_thread(self._read, messages)
-        for part in slices_of([chunk]):
-            offset.made(await processor.process(part, self._now))
-            await asyncio.sleep(0)
+        for one_slice in slices_of([chunk]):
+            began = time.monotonic()
+            offset.made(await processor.process(one_slice, self._now))
+            await let_others_run(began)
         offset.next = messages[-1].offset + 1
         count_received(self._telemetry, "kafka", chunk)
 

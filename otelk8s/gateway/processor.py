@@ -46,8 +46,8 @@ class Processor:
     """Runs one pipeline, and commits its output together with the changes to its held state.
 
     The committed state is the true one. After any failure the pipeline is thrown away and made again from that state,
-    so nothing is lost or sent twice. The pipeline keeps an error with the record that caused it. For one that
-    escapes, there is a last resort here: that chunk alone goes out as redacted plain logs.
+    so nothing is lost or sent twice. An error normally affects only its own record. If one escapes the
+    pipeline, the chunk that caused it goes out as redacted plain logs, and other chunks are read as usual.
     """
 
     def __init__(
@@ -66,29 +66,29 @@ class Processor:
         self._activity = activity
         self._telemetry = activity.telemetry
         self._directory = directory  # for held state that is set aside
-        # Kafka gives held lines again after a restart, so its state is committed only to this.
+        # Kafka redelivers held lines after a restart, so its held state is committed to this dict and not to disk.
         self._state_in_memory: dict[str, bytes] | None = None if saves_state else {}
-        self._made_by: NewPipeline | None = None  # None while the pipeline may differ from the committed state
+        self.is_committed = False  # whether `pipeline` holds exactly the committed state
+        self._made_by = new_pipeline
 
     @property
     def held_lines(self) -> int:
         return self.held["lines.held",]
 
-    @property
-    def is_committed(self) -> bool:
-        """Whether `pipeline` holds exactly the committed state."""
-        return self._made_by is not None
-
     async def restore(self, now: float) -> None:
         """Make the pipeline again from the committed state, unless it is known to be the same."""
-        if self._made_by is not self.new_pipeline:
+        if not self.is_committed or self._made_by is not self.new_pipeline:
             self._remake(await self._committed_state(), now)
-            self._made_by, self.held = self.new_pipeline, held_gauges(self.pipeline)
+            self._mark_committed()
+
+    def _mark_committed(self) -> None:
+        self.is_committed = True
+        self.held = held_gauges(self.pipeline)
 
     async def process(self, chunks: Sequence[Chunk], now: float, expire_at: float | None = None) -> list[Output]:
         """Commit the chunks, and the held data that is due by `expire_at`. Raises Busy, and then all is as it was."""
         await self.restore(now)
-        made_by, self._made_by = self._made_by, None
+        self.is_committed = False
         try:
             results = [self._read(_runs_of(chunks), now, expire_at)]
         except Exception as error:
@@ -102,7 +102,7 @@ class Processor:
         )
         if self._state_in_memory is not None:
             _apply(changes, self._state_in_memory)
-        self._made_by, self.held = made_by, held_gauges(self.pipeline)
+        self._mark_committed()
         for result in results:
             self._report(result)
         return [result.output for result in results]
@@ -162,6 +162,7 @@ class Processor:
         return dict(self._state_in_memory)
 
     def _remake(self, state: Mapping[str, bytes], now: float) -> None:
+        self._made_by = self.new_pipeline
         self.pipeline = self.new_pipeline()
         if unreadable := self.pipeline.restore(state, now):
             self._telemetry.store_trouble("damaged", f"{unreadable} items of held state were damaged, and are left out")

@@ -1,5 +1,7 @@
 """Cuts a huge message into slices, so that other senders and the admin port get their turn between them."""
 
+import asyncio
+import time
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -12,6 +14,8 @@ SLICE_WORK = 10_000
 _CHARACTERS_A_LINE = 400
 _PACKED_BYTES_A_LINE = 32  # a record's other keys cost more than text, since each byte may be a value of its own
 _WORK_OF_A_RUN = 10  # each run may bring a new source
+_LONG_WORK_SECONDS = 0.1
+_BREAK_SECONDS = 0.005
 
 
 class _LaterStamps(msgspec.Struct):
@@ -22,6 +26,11 @@ class _LaterStamps(msgspec.Struct):
 
     def __getitem__(self, index: int) -> int:
         return self.stamps[self.start + index]
+
+
+async def let_others_run(busy_since: float) -> None:
+    """Answering a request takes the event loop several rounds, so after long work it gets more than one."""
+    await asyncio.sleep(_BREAK_SECONDS if time.monotonic() - busy_since > _LONG_WORK_SECONDS else 0)
 
 
 def work_of(chunks: Sequence[Chunk]) -> float:
@@ -38,38 +47,38 @@ def _work_of_lines(texts: Sequence[str], origins: Sequence[Origin | None]) -> fl
 
 
 def slices_of(chunks: Sequence[Chunk]) -> Iterator[list[Chunk]]:
-    """Whole chunks where they fit, and parts of those that do not."""
+    """Whole chunks where they fit, and subchunks of those that do not."""
     current: list[Chunk] = []
     work = 0.0
     for chunk in chunks:
-        for part in _parts_of(chunk):
-            part_work = work_of([part])
-            if current and work + part_work > SLICE_WORK:
+        for subchunk in _subchunks_of(chunk):
+            its_work = work_of([subchunk])
+            if current and work + its_work > SLICE_WORK:
                 yield current
                 current, work = [], 0
-            current.append(part)
-            work += part_work
+            current.append(subchunk)
+            work += its_work
     yield current
 
 
-def _parts_of(chunk: Chunk) -> Iterator[Chunk]:
-    """The same chunk is always cut alike, and each part has an id. So a resend repeats no part that was stored.
+def _subchunks_of(chunk: Chunk) -> Iterator[Chunk]:
+    """The same chunk is always cut alike, and each subchunk has an id, so a resend repeats none that was stored.
 
-    The last part has the chunk's own id and counts.
+    The last subchunk has the chunk's own id and counts.
     """
     runs: list[Run] = []
     work, number = 0.0, 0
-    for run in (piece for whole in chunk.runs for piece in _pieces_of(whole)):
+    for run in (short for whole in chunk.runs for short in _split_run(whole)):
         run_work = _work_of_run(run)
         if runs and work + run_work > SLICE_WORK:
-            yield Chunk(runs, f"{chunk.id} part {number}" if chunk.id else "")
+            yield Chunk(runs, f"{chunk.id} slice {number}" if chunk.id else "")
             runs, work, number = [], 0, number + 1
         runs.append(run)
         work += run_work
     yield replace(chunk, runs=runs)
 
 
-def _pieces_of(run: Run) -> Iterator[Run]:
+def _split_run(run: Run) -> Iterator[Run]:
     if _work_of_run(run) <= SLICE_WORK:
         yield run
         return

@@ -9,7 +9,7 @@ Lane = tuple[str, str]  # an exporter's name and a signal: each pair has a queue
 
 
 class Batch(msgspec.Struct, frozen=True, gc=False):
-    """Bodies of one signal can be laid end to end, and are then still one valid body."""
+    """Encoded spans, logs or Forward records. Two bodies of one signal can be concatenated into a valid one."""
 
     signal: Signal
     items: int

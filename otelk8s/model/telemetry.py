@@ -1,4 +1,4 @@
-"""Things worth knowing. Each writes its counter, its log line and its entry on the status page together."""
+"""otelk8s's own counters, warnings and status-page problems. Each event writes all three, so that they agree."""
 
 import logging
 import math

@@ -40,7 +40,7 @@ class Store:
         self.commit_follows = False  # a promise to commit soon, so that removals need no commit of their own
         self._telemetry = telemetry
         self._directory_lock = database.lock(directory) if directory else None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "store")
         self._next_id = 1
         self._first_created: dict[Lane, float] = {}
@@ -87,16 +87,16 @@ class Store:
         return self._tables.saved_states()
 
     async def saved_states(self) -> dict[str, bytes]:
-        async with self._turn:
+        async with self._lock:
             return await self._on_disk(self._tables.saved_states)
 
     async def seen_chunks(self, ids: Collection[str]) -> set[str]:
         """Those of the ids that a commit has had."""
-        async with self._turn:
+        async with self._lock:
             return await self._on_disk(lambda: self._tables.seen_chunks(ids)) if ids else set()
 
     async def check_room(self) -> None:
-        async with self._turn:
+        async with self._lock:
             if not await self._on_disk(self._tables.has_room):
                 raise Busy("the disk of the state directory is full")
 
@@ -104,7 +104,7 @@ class Store:
         self, batches: Sequence[tuple[str, Batch]], states: Mapping[str, bytes | None], chunks: Collection[str]
     ) -> None:
         """Queue each batch for the exporter that is named with it. All is on disk when this returns."""
-        async with self._turn:
+        async with self._lock:
             await self._write(batches=batches, created=time.time(), states=states, chunks=chunks)
 
     async def _write(
@@ -146,7 +146,7 @@ class Store:
         lane = exporter, signal
         rows: list[Queued] = []
         while self.bytes[lane] and not rows:
-            async with self._turn:
+            async with self._lock:
                 if (cached := self._cached.get(lane)) is not None:
                     sizes = map(_size_of, islice(cached.values(), _MOST_ROWS_TAKEN))
                     rows = [cached[size.id] for size in _as_many_as_fit(sizes, max_bytes)]
@@ -176,14 +176,14 @@ class Store:
 
     async def cancel_exports(self, tasks: Iterable[asyncio.Task[None]]) -> None:
         """Cancel the tasks between two operations, and put back all that they were sending."""
-        async with self._turn:
+        async with self._lock:
             for task in tasks:
                 task.cancel()
             self._taken.clear()
 
     async def remove(self, exporter: str, ids: Sequence[int], requeue: Sequence[Batch] = ()) -> None:
         """Remove rows that `oldest` gave, and queue what is left of them at the back."""
-        async with self._turn:
+        async with self._lock:
             rows = [self._taken[row_id] for row_id in ids if row_id in self._taken]
             if not rows:  # the file was salvaged meanwhile, and they will be taken again
                 return
@@ -201,7 +201,7 @@ class Store:
 
     async def drop_oldest(self, excess: int) -> None:
         """Free so many bytes, at the cost of the exporter that has most queued: its logs first, and its traces last."""
-        async with self._turn:
+        async with self._lock:
             goal = self.size - excess
             await self._write()
             while self.size > goal and await self._drop_from(self._furthest_behind(), self.size - goal):

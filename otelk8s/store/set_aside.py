@@ -22,4 +22,4 @@ def set_aside_held(items: Mapping[str, bytes], directory: Path | None, telemetry
             fate = f"set aside as {path}"
             for old in sorted(directory.glob("held-set-aside-*"))[:-_FILES_KEPT]:
                 old.unlink()
-    telemetry.store_trouble("set_aside", f"held state that cannot be processed ({len(items)} items) is {fate}")
+    telemetry.store_trouble("held_set_aside", f"held state that cannot be processed ({len(items)} items) is {fate}")

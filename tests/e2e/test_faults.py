@@ -68,7 +68,7 @@ def test_held_state_that_would_stall_the_process_is_set_aside_at_the_next_start(
         serve.start()
         assert senders.send(serve.forward, senders.chunk(stamped[3:]))
         serve.wait_until_idle()
-        assert serve.metric("store_troubles_total", kind="set_aside") == 1
+        assert serve.metric("store_troubles_total", kind="held_set_aside") == 1
     assert [span.name for span in backend.output.roots] == ["Update secrets"]
     assert len(list(serve.state.glob("held-set-aside-*"))) == 1
 

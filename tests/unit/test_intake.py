@@ -17,7 +17,7 @@ from tests.support.commit_path import CommitPath, in_a_loop
 from tests.support.reading import run_of
 
 BLOCK = "\n".join(logs.UPDATE).partition("] ")[2]  # a log's body is without the klog header
-HUGE = 3 * SLICE_WORK
+HUGE = 2 * SLICE_WORK
 
 
 def huge_chunk():
@@ -193,3 +193,12 @@ async def test_slices_that_are_held_do_not_all_fall_due_in_one_turn(monkeypatch)
         await path.intake.submit("forward", [Chunk([Run(Source(), ["not klog"] * 6, [0] * 6, [costly] * 6)])], 0)
         await path.until(lambda: path.store.size)
         assert path.store.items["default", "logs"] <= 3
+
+
+@in_a_loop
+async def test_a_small_message_goes_before_the_large_ones_that_wait():
+    async with CommitPath() as path:
+        large = [asyncio.create_task(path.send([logs.AFTER] * 5500, name)) for name in "abc"]
+        await asyncio.create_task(path.send([logs.BEFORE], "small"))
+        assert not large[-1].done()
+        await asyncio.gather(*large)
