@@ -78,7 +78,7 @@ def _traced(records: Iterable[Record], pipeline: Pipeline) -> Iterator[Output]:
     """Records that keep coming, as from a followed log, are joined and exported every few seconds."""
     flushed = time.monotonic()
     for record in records:
-        pipeline.trace([record], Output())
+        pipeline.add_to_join([record], Output())
         if pipeline.flush_is_due(time.monotonic() - flushed):
             yield from pipeline.flush()
             flushed = time.monotonic()

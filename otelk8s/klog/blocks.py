@@ -80,7 +80,11 @@ def read_end(piece: str) -> int | None:
 
 
 def is_last_old_step(since_start: int, total: int) -> bool:
-    """The old dialect hides END like any short step, and a short step takes under half of the total."""
+    """Before 1.19, END is omitted when it follows quickly. So a step in the block's second half may be its last line.
+
+    Trace[7]: "Get" url:/api/v1/pods/web (started: ...) (total time: 1.5s):
+    Trace[7]: [1.499s] [1.499s] About to write a response
+    """
     return 2 * since_start >= total
 
 

@@ -27,7 +27,7 @@ class Fragments:
         try:
             piece = Piece.of(lines)
             fragment = state.fragments.get(number)
-            if fragment and self._repeats(fragment, piece):
+            if fragment and self._note_if_repeated(fragment, piece):
                 self._tally.repeated += len(lines)
                 return
             if fragment and _is_of_another_block(fragment, piece):
@@ -58,8 +58,8 @@ class Fragments:
             return False
         return not may_be_shuffled(last.stamp) if self._options.ordered else first.run == last.run
 
-    def _repeats(self, fragment: Fragment, piece: Piece) -> bool:
-        """Whether the piece is already held."""
+    def _note_if_repeated(self, fragment: Fragment, piece: Piece) -> bool:
+        """Returns whether the piece is already held. A repeated head also marks the fragment as `doubled`."""
         if piece.lines[0].text not in fragment.summary.texts:
             return False
         fragment.doubled = fragment.doubled or piece.kind == "head"
@@ -69,12 +69,12 @@ class Fragments:
         return min((fragment.due for fragment in state.fragments.values()), default=math.inf)
 
     def expire(self, state: SourceState, now: float) -> None:
-        halved = {draft.number for draft in state.loose if draft.kind == "piece" and draft.lines}
+        cut_mid_piece = {draft.number for draft in state.loose if draft.kind == "piece" and draft.lines}
         for number in [number for number, fragment in state.fragments.items() if fragment.due <= now]:
             fragment = state.fragments[number]
             deadline = fragment.opened + self._options.hold_seconds
-            lacks_a_middle = fragment.head >= 0 and (number in halved or fragment.summary.open_brackets != 0)
-            if lacks_a_middle and now < deadline and not self._options.ordered:
+            lacks_an_item = fragment.head >= 0 and (number in cut_mid_piece or fragment.summary.open_brackets != 0)
+            if lacks_an_item and now < deadline and not self._options.ordered:
                 fragment.due = min(deadline, now + SETTLE_SECONDS)
             else:
                 self._release(state, number)
@@ -136,22 +136,25 @@ def _is_of_another_block(fragment: Fragment, piece: Piece) -> bool:
 
 
 def _in_order(fragment: Fragment) -> list[Piece]:
-    """The pieces by their stamps. In a tie, the head's run is first, END's is last, and others go by their clocks."""
+    """The pieces by their stamps.
+
+    In a tie, the head's run is first and END's is last. Other runs go by the time that their first item prints.
+    """
     pieces = fragment.pieces
     head_run = pieces[fragment.head].lines[0].run if fragment.head >= 0 else None
     end_run = pieces[fragment.end].lines[0].run if fragment.end >= 0 else None
     if head_run == end_run and 0 <= fragment.end < fragment.head:  # a newest-first export
         pieces = pieces[::-1]
     places = {end_run: 1, head_run: -1}
-    clocks: dict[int, tuple[str, ...]] = {}  # the time that each run's first piece prints
+    printed_times: dict[int, tuple[str, ...]] = {}  # the time that each run's first piece prints
     arrived_in_order = fragment.head <= 0 and fragment.end in (-1, len(pieces) - 1)
     if not arrived_in_order:
         for piece in reversed(pieces):
             item = ITEM.match(piece.body)
-            clocks[piece.lines[0].run] = item.group("minute", "seconds") if item else ()
+            printed_times[piece.lines[0].run] = item.group("minute", "seconds") if item else ()
 
     def position(piece: Piece) -> tuple[int, int, int, tuple[str, ...]]:
         line = piece.lines[0]
-        return _RANKS[piece.kind], line.stamp, places.get(line.run, 0), clocks.get(line.run, ())
+        return _RANKS[piece.kind], line.stamp, places.get(line.run, 0), printed_times.get(line.run, ())
 
     return sorted(pieces, key=position)

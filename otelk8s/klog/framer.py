@@ -13,7 +13,9 @@ from otelk8s.klog.reader import LineReader
 from otelk8s.klog.records import Framed, RecordMaker
 from otelk8s.klog.state import Draft, SourceState
 
-_LOG = "site"  # the last group of a header that no block's number follows
+# The `lastgroup` of a line's `grammar.OPENING` is "site" for an ordinary record, "number" for a block's line, and None
+# for a line with no mark.
+_LOG = "site"
 
 
 class Framer:
@@ -27,7 +29,7 @@ class Framer:
         self._tally = tally
 
     def read(self, state: SourceState, stretch: Stretch, now: float) -> None:
-        # The last group of an opening tells what its line is. The None at the end stands for the next run's first line.
+        # The None at the end stands for the next run's first line, which may have no mark.
         kinds = [opening.lastgroup for opening in stretch.openings] + [None]
         index = 0
         while index < len(stretch.openings):

@@ -81,7 +81,7 @@ class Tally(msgspec.Struct):
     joined: int = 0  # lines that became a part of another's record, and blank ones
     repeated: int = 0  # lines of a block that were already held
     skipped: int = 0  # INFO records that were not made, where no logs are wanted
-    marked: int = 0  # grows whenever klog is seen
+    marked: int = 0  # grows whenever klog is seen, so that a command can tell input that has none
     failed: int = 0  # records that went out as plain text, because reading them raised an error
     last_error: Exception | None = None
     unparsed_blocks: int = 0

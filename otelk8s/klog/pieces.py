@@ -67,7 +67,7 @@ class PieceSummary(msgspec.Struct):
         """Whether a piece has come before in another run, as after an OTLP retry, which has no chunk id.
 
         A block can print the same step twice. So where several lines share a stamp, as with whole seconds, an equal
-        step proves nothing unless its run also began as the earlier one did.
+        step proves nothing unless its run also began as the earlier one did. Such a run is noted in `retried_run`.
         """
         line = piece.lines[0]
         earlier_run = self.runs.get((line.text, line.stamp), line.run)

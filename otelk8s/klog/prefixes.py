@@ -11,7 +11,7 @@ SYSLOG_TIME = r"[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d"
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ISO_TIME = re.compile(ISO_TIME, re.ASCII)
-_PADDED_NUMBER = re.compile(r"(?<! ) *+\d++")
+_PADDED_NUMBER = re.compile(r"(?<! ) *+\d++")  # "   42" in a prefix: a number that may differ on each line
 _FOREIGN_STARTS = (
     ISO_TIME,
     f"{SYSLOG_TIME} ",

@@ -20,7 +20,7 @@ _MOST_IDLE_BYTES = 32 * MIB  # of the sources that hold no lines
 
 
 class SourceTable:
-    """States by `Source.key`. A state that it hands out counts as changed, and no call looks at any other."""
+    """States by `Source.key`. Only the states handed out since the last call are rescheduled and saved."""
 
     def __init__(self, options: ReadOptions, due_of: Callable[[SourceState], float]) -> None:
         self.runs = 0  # the serial number of the latest run
@@ -78,7 +78,7 @@ class SourceTable:
             if not saved.state.holds:
                 self._dues.pop(key, None)
             elif (due := self._due_of(saved.state)) < self._dues.get(key, math.inf):
-                self._dues[key] = due  # a later due can wait: the earlier one only brings a look that finds nothing
+                self._dues[key] = due  # if the deadline moved later, the old entry stays: waking early is harmless
                 heapq.heappush(self._schedule, (due, key))
         self._unscheduled.clear()
         if len(self._schedule) > 2 * len(self._dues) + 64:

@@ -21,7 +21,7 @@ _REMEMBERED_BLOCKS = 64
 
 
 def checksum(first: Line) -> int:
-    """It tells a block from a later one with the same number, by the time in its header."""
+    """A checksum of a block's first line. The time in its header tells it from a later block of the same number."""
     return crc32(first.text[:80].encode())
 
 

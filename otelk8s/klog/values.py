@@ -24,7 +24,8 @@ _MULTI_LINE_INDENT = re.compile(r"^(?:\t| {1,8})", re.MULTILINE)
 # Most values are a quoted string, a plain word, or a JSON object with nothing nested: {"app":"web"}
 _UNQUOTED = r'[A-Za-z0-9_.,:/*+µ-]++|\{(?:[^{}\[\]"\\]++|"[^"\\]*+")*+\}'
 _SIMPLE_VALUE = f'(?<="){IN_QUOTES}(?=")|(?<==)(?:{_UNQUOTED})(?!")'
-# The second branch takes all the text from anything else on, and so gives an empty key.
+# ` pod="shop/web"` or ` attempt=3`. The look-behinds let one group hold either value, without its quotes.
+# `.+` matches the rest at the first pair that is not simple. Its empty key sends `read_pairs` to the slow path.
 _SIMPLE_PAIR = re.compile(f' (?P<key>[A-Za-z0-9_.-]{{1,200}}+)="?+(?P<value>{_SIMPLE_VALUE})"?+|.+', re.DOTALL)
 
 

@@ -18,7 +18,7 @@ _REQUEST_METHODS = {
 _FIXED_NAMES = (
     (re.compile(r"Calculate volume metrics"), "Calculate volume metrics"),
     (re.compile(r"Proxy via"), "Proxy"),
-    (re.compile(r"cacher \S+: List"), "cacher list"),
+    (re.compile(r"cacher \S+: List"), "cacher list"),  # cacher *core.Pod: List
 )
 # A word that cannot be an object's name: Update, etcd3, cacher.GetList or List(recursive=true)
 _PLAIN_WORD = re.compile(r"(?:[A-Za-z]+\d?|cacher\.\w+|WatchServer\.\w+|[A-Z]\w*\.[A-Z]\w*)(?:\(recursive=\w+\))?")

@@ -24,8 +24,8 @@ class AuditStage:
         self._enricher = enricher
         self._tally = tally
 
-    def of_run(self, run: Run, output: Output) -> list[Record] | None:
-        """None unless every line is an event. An event is one whole line, so such a run needs no assembler."""
+    def read_run(self, run: Run, output: Output) -> list[Record] | None:
+        """If every line is an unwrapped audit event, return their records, which need no assembler. Otherwise None."""
         events = []
         for text in run.texts:
             # A cloud's own form of an event also names its cluster, which only the wrappings read.
@@ -34,8 +34,8 @@ class AuditStage:
             events.append(event)
         return self._records(run, events, output) if events else None
 
-    def among(self, records: list[Record], output: Output) -> list[Record]:
-        """An assembler's records, with any events among them read as such: those that came under a wrapping."""
+    def parse_wrapped_events(self, records: list[Record], output: Output) -> list[Record]:
+        """Replace each record that is an audit event, and that arrived wrapped, with its parsed form."""
         found = []
         for record in records:
             if record.text.startswith("{") and not record.event_name and (event := read_audit_event(record.text)):

@@ -1,4 +1,4 @@
-"""An output as spans and as batches. What cannot be encoded costs only itself."""
+"""An output as spans and batches. An item that fails to encode is skipped or sent as plain text; the rest go on."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
@@ -48,7 +48,7 @@ class Encoder:
                 batches += unmatched_batches(output, self._redact)
         if "forward" in signals:
             batches += self._of_records(logs.in_order, self._inline_batches, output)
-            batches += self._inline_batches([], output)
+            batches += self._passed_by_batches(output)
         return batches
 
     def _of_records(
@@ -56,9 +56,12 @@ class Encoder:
     ) -> list[Batch]:
         return _contained(records, encode, lambda record: encode([self._plain(record)]), output)
 
-    def _inline_batches(self, records: Sequence[Record], passing: Output | None = None) -> Iterator[Batch]:
-        only = Output(in_order=list(records), passed_by=passing.passed_by if passing else [])
-        return inline_batches(only, self._settings.receivers.line_keys, self._redact)
+    def _inline_batches(self, records: Sequence[Record]) -> Iterator[Batch]:
+        return inline_batches(Output(in_order=list(records)), self._settings.receivers.line_keys, self._redact)
+
+    def _passed_by_batches(self, output: Output) -> Iterator[Batch]:
+        """The entries of the sources that `include` leaves out, which go back to the shipper unread."""
+        return inline_batches(Output(passed_by=output.passed_by), self._settings.receivers.line_keys, self._redact)
 
     def _trace_batches(self, traced: Sequence[Traced]) -> Iterator[Batch]:
         return trace_batches(span for each in traced for span in self._spans_of(each))

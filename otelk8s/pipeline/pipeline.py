@@ -24,7 +24,7 @@ from otelk8s.pipeline.audit import AuditStage
 from otelk8s.pipeline.encoding import Encoder
 from otelk8s.pipeline.options import PipelineOptions
 from otelk8s.pipeline.records import RecordStages
-from otelk8s.pipeline.tracing import Tracing
+from otelk8s.pipeline.tracing import JoinDriver
 from otelk8s.wrappings.unwrap import Unwrapper
 
 _IDLE_SECONDS = 0.25
@@ -41,8 +41,8 @@ class Pipeline:
         self._settings = options.settings
         self._enricher = enricher
         self._assembler = Assembler(options.for_reading(), Unwrapper)
-        self._tracing = Tracing(options, sorter)
-        self._joiner = self._tracing.joiner
+        self._join_driver = JoinDriver(options, sorter)
+        self._joiner = self._join_driver.joiner
         self._stages = RecordStages(options, b"" if options.from_files else self._joiner.secret)
         self._encoder = Encoder(options, self._stages.plain)
         self._now = 0.0
@@ -51,7 +51,10 @@ class Pipeline:
         self._audit = AuditStage(options, self._stages, enricher, self.tally)
 
     def feed(self, runs: Sequence[Run], now: float, wall: int, *, expire: bool = False) -> Output:
-        """Read shipped runs. `wall` is the present instant. With `expire`, what is due is in the output too."""
+        """Read shipped runs. With `expire`, the held data that is due is in the output too.
+
+        `now` is seconds on the hold clock (see `Stage`). `wall` is Unix nanoseconds, used to guess a missing year.
+        """
         self._now = now
         output = Output()
         records: list[Record] = []
@@ -64,16 +67,16 @@ class Pipeline:
                 records += self._read(run, wall, output)
         if expire:
             records += self._assembler.expire(now)
-        return self._finish(records, output, expire=expire)
+        return self._process(records, output, expire=expire)
 
     def feed_file(self, run: Run, wall: int) -> Output:
-        """Read a file's next run. Time passes by the run, so equal input gives equal output however fast it comes."""
+        """Read a file's next run. It advances the hold clock by 1 s, so the output does not depend on reading speed."""
         self._is_idle = not run.texts
         self._now += _IDLE_SECONDS if self._is_idle else 1
         output = Output()
         records = self._read(run, wall, output) + self._assembler.expire(self._now)
         _give_untimed_a_neighbours_time(records)
-        return self._finish(records, output, expire=True)
+        return self._process(records, output, expire=True)
 
     def feed_unparsed(self, runs: Sequence[Run]) -> Output:
         """Each line as a redacted plain log, for input that nothing else could take."""
@@ -84,29 +87,30 @@ class Pipeline:
         ]
         return self._collect(records, Output(in_order=records))
 
-    def finish(self, records: list[Record]) -> Output:
+    def process_records(self, records: list[Record]) -> Output:
         """Take an assembler's records through the other stages."""
-        return self._finish(records, Output(), expire=False)
+        return self._process(records, Output(), expire=False)
 
     def _read(self, run: Run, wall: int, output: Output) -> list[Record]:
-        audit_records = self._audit.of_run(run, output)
+        audit_records = self._audit.read_run(run, output)
         return self._assembler.feed(run, self._now, wall) if audit_records is None else audit_records
 
-    def _finish(self, records: list[Record], output: Output, *, expire: bool) -> Output:
+    def _process(self, records: list[Record], output: Output, *, expire: bool) -> Output:
         if self.tally.failed and self.tally.last_error:
             output.contained += [("reading", self.tally.last_error)] * self.tally.failed
             self.tally.failed = 0
-        finish = self._stages.finish
-        included = traced = output.in_order = [finish(record, output) for record in self._audit.among(records, output)]
+        records = self._audit.parse_wrapped_events(records, output)
+        output.in_order = [self._stages.analyse(record, output) for record in records]
+        included, traced = output.in_order, output.in_order
         if self._settings.include:
             included = [record for record in output.in_order if self._includes(record.source)]
             output.excluded += len(output.in_order) - len(included)
             # The audit log is a file of the node, which `include` has no way to name. It is joined all the same.
             traced = [each for each in output.in_order if each.event_name == AUDIT_EVENT or self._includes(each.source)]
         for source in output.audited:
-            self._tracing.saw_audit_events(source, self._now)
-        self.trace(traced, output)
-        self._tracing.release(output, self._now if expire else None)
+            self._join_driver.saw_audit_events(source, self._now)
+        self.add_to_join(traced, output)
+        self._join_driver.release(output, self._now if expire else None)
         return self._collect(included, output)
 
     def _includes(self, source: Source) -> bool:
@@ -118,32 +122,33 @@ class Pipeline:
             output.records.setdefault(self._enricher.enrich(source), []).extend(group)
         return output
 
-    def trace(self, records: list[Record], output: Output) -> None:
+    def add_to_join(self, records: list[Record], output: Output) -> None:
         """Hand finished records' blocks and facts to the join."""
         for record in records:
             if record.block or record.fact:
-                self._tracing.add(self._enricher.enrich(record.source), record, output, self._now)
+                self._join_driver.add(self._enricher.enrich(record.source), record, output, self._now)
 
     def flush(self) -> Iterator[Output]:
         """Join all that the files have given so far."""
-        return self._tracing.flush()
+        return self._join_driver.flush()
 
     def flush_is_due(self, waited: float) -> bool:
         """For a pipe, which may never end. `waited` is the seconds since the last flush."""
-        replay = self._tracing.replay
+        replay = self._join_driver.replay
         if not (replay and replay.waiting):
             return False
         return waited > self._settings.join.wait_seconds or (self._is_idle and not replay.has_audit_log)
 
     def close(self) -> Iterator[Output]:
         """All that is still held, at the end of the files."""
-        yield self.finish(self._assembler.expire(math.inf))
+        yield self.process_records(self._assembler.expire(math.inf))
         yield from self.flush()
 
     def spans(self, output: Output) -> list[Span]:
         return self._encoder.spans(output)
 
     def encode(self, output: Output, signals: Collection[str], observed: int = 0) -> list[Batch]:
+        """`observed` is when the records arrived, in Unix nanoseconds, or 0 for a file."""
         return self._encoder.encode(output, signals, observed)
 
     # What follows makes the pipeline a `Stage`.
@@ -155,8 +160,8 @@ class Pipeline:
     def expire(self, now: float) -> Output:
         if now < math.inf:
             return self.feed([], now, 0, expire=True)
-        output = self.finish(self._assembler.expire(math.inf))
-        self._tracing.release(output, now)
+        output = self.process_records(self._assembler.expire(math.inf))
+        self._join_driver.release(output, now)
         return output
 
     def changes(self) -> dict[str, bytes | None]:
@@ -179,7 +184,7 @@ class Pipeline:
     @property
     def join_waiting(self) -> int:
         """How many parts wait for the rest of their request."""
-        return (self._tracing.replay or self._joiner).waiting
+        return (self._join_driver.replay or self._joiner).waiting
 
     @property
     def join_bytes(self) -> int:

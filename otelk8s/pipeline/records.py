@@ -28,7 +28,7 @@ class RecordStages:
     def use_secret(self, secret: bytes) -> None:
         self.facts = FactReader(self._settings.join.slow_ms * MILLISECOND, secret)
 
-    def finish(self, record: Record, output: Output) -> Record:
+    def analyse(self, record: Record, output: Output) -> Record:
         """The record, changed in place, or the plain log that stands for it."""
         stage = "evidence"
         try:

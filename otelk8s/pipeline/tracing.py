@@ -26,7 +26,7 @@ from otelk8s.pipeline.options import PipelineOptions
 _LONGEST_TEXT = 4096  # of a fact's record, as it is kept for the report
 
 
-class Tracing:
+class JoinDriver:
     """With a sorter, parts are joined only when `flush` is called, as for files. Without one, they wait in `joiner`."""
 
     def __init__(self, options: PipelineOptions, sorter: Sorter | None) -> None:

@@ -2,6 +2,16 @@
 
 A *document* is one JSON object or logfmt line. It may be a *batch* of several *events*. An event is either an
 *envelope*, which holds a line of some program's output, or that program's own structured record.
+
+    Docker      {"log":"I0622 01:56:46...\\n","stream":"stderr","time":"2026-06-22T01:56:46Z"}
+    CloudWatch  {"logStream":"kube-apiserver-4f2a","logEvents":[{"timestamp":1782093406000,"message":"I0622..."}]}
+
+In the words of `vendors.Envelope`, `log` and `message` are *line* keys, `time` and `timestamp` are *time* keys, and
+`logEvents` is a *batch* key. `stream` and `logStream` are *locating* keys, from which the source is worked out. An
+*own* key is one that only its vendor writes, and an *inner* key holds a further object that has the line.
+
+A document's *shape* is its list of keys. Once a shape has held a klog line, other documents of that shape are
+envelopes too, even where their line has no header.
 """
 
 import re
@@ -168,7 +178,7 @@ def open_envelope(whole: str, document: Document, source: Source, stamp: int, sh
         return Opened(whole, source, stamp, _parsed(document, "" if key == "msg" else key), final=True)
     if has_header and len(shapes) < _MOST_SHAPES:
         shapes.add(shape)
-    source = _locate(source, document)
+    source = _source_named_by(source, document)
     location = document.get("sourceLocation")
     if isinstance(location, dict) and not (has_header or holds_json):  # GKE took the header off
         site = f"{location.get('file')}:{location.get('line')}"
@@ -181,7 +191,7 @@ def open_envelope(whole: str, document: Document, source: Source, stamp: int, sh
 def _audit_event(whole: str, event: Document, source: Source, stamp: int) -> Opened:
     """An audit event's `level` is no severity. A cloud's form of the event also says where it comes from."""
     if "auditID" not in event:
-        source = replace(_locate(source, event), service="kube-apiserver")
+        source = replace(_source_named_by(source, event), service="kube-apiserver")
     attributes = {key: value for key, value in event.items() if value is not None}
     return Opened(whole, source, _stamp_of(event) or stamp, Parsed(attributes=attributes), final=True)
 
@@ -206,7 +216,7 @@ def _parsed(document: Document, left_out: str) -> Parsed:
     return Parsed(_severity(document), site, attributes or None)
 
 
-def _locate(source: Source, document: Document) -> Source:
+def _source_named_by(source: Source, document: Document) -> Source:
     """The source that an envelope's own keys, its labels and its resource's labels name."""
     labels = dict(document)
     resource = document.get("resource")

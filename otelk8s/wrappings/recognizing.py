@@ -17,7 +17,8 @@ NEED_CLEANING = "\n\r\x1b\xa0"
 #   2020-01-01 12:00:00.123456 W | wal: sync duration of 1.2s, expected less than 1s
 #   raft2020/01/01 12:00:00 INFO: 8e9e05c52164694d became leader at term 3
 _ETCD_TEXT = re.compile(
-    r"(?P<raft>raft)?(?P<time>\d{4}[-/]\d\d[-/]\d\d \d\d:\d\d:\d\d(?:\.\d{6})?) (?P<level>[CEWNID])(?(raft)[A-Z]{3,4}:| \|) ",
+    r"(?P<raft>raft)?(?P<time>\d{4}[-/]\d\d[-/]\d\d \d\d:\d\d:\d\d(?:\.\d{6})?) "
+    r"(?P<level>[CEWNID])(?(raft)[A-Z]{3,4}:| \|) ",
     re.ASCII,
 )
 _ETCD_SEVERITIES = {"C": "F", "N": "I"}  # critical and notice; the other letters are klog's

@@ -1,7 +1,9 @@
 """Takes a shipped or stored line out of its wrappings, layer by layer.
 
-A line is cleaned, its prefixes are peeled off, and an envelope is opened. What an envelope or a container runtime held
-goes round again, since wrappings nest. `depth` counts those rounds.
+A line is cleaned of its newline, colours and odd spaces, its prefixes are peeled off, and an envelope is opened. What
+an envelope or a container runtime held goes round again, since wrappings nest. `depth` counts those rounds.
+
+A *bare* line is one that came with no wrapping at all.
 """
 
 import re
@@ -33,7 +35,7 @@ _DOCKER_CUT = 16_000  # Docker cuts at 16 KiB; decoded, that may be fewer charac
 
 
 class Unwrapper:
-    """Turns a run into stretches of bare lines, each under the source that its wrappings name."""
+    """Turns a run into stretches of unwrapped lines, each under the source that its wrappings name."""
 
     def __init__(self, options: ReadOptions, sources: SourceTable, tally: Tally) -> None:
         self._limits = options.limits
@@ -48,30 +50,30 @@ class Unwrapper:
         inner = without_cri(run)
         if inner and not self._sources.state_of(inner.source).partial:
             run = inner
-        source, joined = run.source, "".join(run.texts)
-        if "\n" in joined:
+        source, all_text = run.source, "".join(run.texts)
+        if "\n" in all_text:
             run = replace(run, texts=[text.removesuffix("\n") for text in run.texts])
-            joined = "".join(run.texts)
+            all_text = "".join(run.texts)
         self._run, self._now = run, now
-        self._allowance.start_run(source, len(joined), now)
+        self._allowance.start_run(source, len(all_text), now)
         state = self._sources.state_of(source)
         index = 0
-        for are_bare, group in groupby(self._bare_openings(run.texts, joined), bool):
+        for are_bare, group in groupby(self._bare_openings(run.texts, all_text), bool):
             openings = list(group)
-            stop = index + len(openings)
+            start, stop = index, index + len(openings)
             while index < stop and (not are_bare or state.last_inner):
                 self._unwrap(line_of(run, index), source, 0)
                 index += 1
             if index < stop:
-                self._stretch_of(source).add_bare(index, cast("list[re.Match[str]]", openings[index - stop :]))
+                self._stretch_of(source).add_bare(index, cast("list[re.Match[str]]", openings[index - start :]))
                 index = stop
         return self._drain()
 
-    def _bare_openings(self, texts: list[str], joined: str) -> Iterable[re.Match[str] | None]:
+    def _bare_openings(self, texts: list[str], all_text: str) -> Iterable[re.Match[str] | None]:
         """The opening of each line that needs no unwrapping, and None for the others."""
         longest = self._limits.line_length
-        has_a_long_line = len(joined) > longest and max(map(len, texts)) > longest
-        if has_a_long_line or any(map(joined.__contains__, NEED_CLEANING)):
+        has_a_long_line = len(all_text) > longest and max(map(len, texts)) > longest
+        if has_a_long_line or any(map(all_text.__contains__, NEED_CLEANING)):
             return [None] * len(texts)
         return map(ONE_LINE.match, texts)
 

@@ -64,7 +64,7 @@ def encoded(pipeline, outputs):
 def encode(records, **options):
     """The spans and logs of records that an assembler made."""
     pipeline = pipeline_of(**options)
-    return encoded(pipeline, [pipeline.finish(records), *pipeline.close()])
+    return encoded(pipeline, [pipeline.process_records(records), *pipeline.close()])
 
 
 def convert(log, **options):
