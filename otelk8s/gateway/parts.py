@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _LINGER_SECONDS = 0.15  # in which small batches gather for one request
 
 
-def _drawing(telemetry: Telemetry) -> Callable[[Request], None]:
+def drawing(telemetry: Telemetry) -> Callable[[Request], None]:
     from otelk8s.report.terminal import Terminal
 
     terminal = Terminal()
@@ -54,7 +54,7 @@ class Parts:
         self.settings = settings
         self.targets = targets
         self.telemetry = telemetry = Telemetry()
-        draw = _drawing(telemetry) if settings.console else None
+        draw = drawing(telemetry) if settings.console else None
         self._activity = RecentActivity(telemetry, draw, slow_after=settings.join.slow_ms * MILLISECOND)
         self.jobs: list[Callable[[], Coroutine[Any, Any, None]]] = []
         self._directory = directory = config.state_dir_of(settings) if settings.queue.kind == "disk" else None

@@ -1,4 +1,4 @@
-"""Running the process: SIGHUP, the log level, its own metrics, and a console that fails."""
+"""Running the process: SIGHUP, the log level and its own metrics."""
 
 import signal
 import sys

@@ -9,8 +9,10 @@ import pytest
 
 from otelk8s.gateway import held_trial
 from otelk8s.gateway.activity import RecentActivity
+from otelk8s.gateway.parts import drawing
 from otelk8s.gateway.processor import Processor
 from otelk8s.pipeline import Pipeline
+from otelk8s.report.terminal import Terminal
 from tests.support import logs
 from tests.support.commit_path import CommitPath, chunk_of, in_a_loop
 
@@ -122,3 +124,15 @@ async def test_the_trial_at_the_start_finds_the_state_that_would_end_the_process
     fail_on_poison(monkeypatch, FATES[fate])
     (fatal,) = held_trial.fatal_items(path.processor.new_pipeline, saved)
     assert "bad" in fatal
+
+
+@in_a_loop
+async def test_a_console_that_fails_costs_only_the_drawing(monkeypatch):
+    monkeypatch.setattr(Terminal, "request", raise_an_error)
+    path = CommitPath()
+    path.activity = RecentActivity(path.telemetry, drawing(path.telemetry))
+    async with path:
+        await path.send(logs.LOG)
+        assert len((await path.finish()).logs) == 3
+    assert path.telemetry.counts["errors.contained", "drawing"] == 1
+    assert path.telemetry.counts["blocks", "complete"] == 1

@@ -202,3 +202,12 @@ async def test_a_small_message_goes_before_the_large_ones_that_wait():
         await asyncio.create_task(path.send([logs.BEFORE], "small"))
         assert not large[-1].done()
         await asyncio.gather(*large)
+
+
+@in_a_loop
+async def test_sources_that_are_forgotten_leave_the_store_too():
+    async with CommitPath(limits={"sources": 5}) as path:
+        for number in range(20):
+            await path.send(logs.LOG, f"pod-{number}")
+        await path.let_time_pass(1)
+        assert sum("pod-" in key for key in await path.store.saved_states()) == 5
