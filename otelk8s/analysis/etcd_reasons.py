@@ -1,6 +1,7 @@
 """Why etcd was slow or away, where no single record says it. docs/report.md gives these rules and their evidence."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from otelk8s.analysis.incidents import NOTABLE_DELAY, Incident
 from otelk8s.analysis.processes import Activity
@@ -46,11 +47,16 @@ def explain_etcd(incident: Incident, activities: Sequence[Activity]) -> None:
 
 def is_clean_shutdown(incident: Incident, activities: Sequence[Activity]) -> bool:
     """Whether it is only what a planned stop brings: a leader that hands over, or an apiserver that stops next."""
-    stop = _shutdown_before(incident, _members(activities)) if incident.cause == "etcd" else 0
-    if not stop or any(failure.reason in _NOT_FROM_A_SHUTDOWN for failure in incident.failures):
+    if incident.cause != "etcd" or any(failure.reason in _NOT_FROM_A_SHUTDOWN for failure in incident.failures):
         return False
-    if all(_is_member(sighting.source.service) for sighting in incident.sightings):
-        return incident.end - stop < _SHUTDOWN_LASTS
+    members = _members(activities)
+    if all(_is_member(program_of(sighting.source)) for sighting in incident.sightings):
+        # A member whose peers are stopped first loses its leader just before its own turn.
+        stops = (time for member in members for time in member.stops)
+        return any(
+            time - _STOPPED_TOGETHER <= incident.start and incident.end < time + _SHUTDOWN_LASTS for time in stops
+        )
+    stop = _shutdown_before(incident, members)
     apiserver_stops = (time for each in activities if runs_apiserver(each.source) for time in each.stops)
     return any(incident.end <= time <= stop + _STOPPED_TOGETHER for time in apiserver_stops)
 
@@ -86,7 +92,11 @@ def _etcd_missed_the_delay(incident: Incident) -> bool:
     # A list is also slow where the apiserver takes long to decode it.
     waited = [each for each in incident.requests if each.slow and each.verb != "LIST" and "List" not in each.name]
     logged = sum(each.count for each in incident.sightings if each.longest >= NOTABLE_DELAY)
-    return len(waited) >= _FEWEST_UNSEEN_REQUESTS and logged <= _FEW_DELAYS_A_REQUEST * len(waited)
+    if len(waited) < _FEWEST_UNSEEN_REQUESTS or logged > _FEW_DELAYS_A_REQUEST * len(waited):
+        return False
+    # One stall holds up many requests and may be logged once, so no delay may be long enough to explain them.
+    longest = max((each.longest for each in incident.sightings), default=0)
+    return 2 * longest < median(each.duration for each in waited)
 
 
 def _would_have_logged_it(incident: Incident, members: Sequence[Activity]) -> bool:

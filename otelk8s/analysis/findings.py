@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from otelk8s.analysis.processes import Activity, LoggedError
 from otelk8s.analysis.requests import Request, is_apiserver_work, is_slow_block, request_of, request_of_block
@@ -14,6 +15,7 @@ from otelk8s.evidence.failures import duration_in, failure_in_error, failure_of,
 from otelk8s.evidence.http import HTTP_MESSAGE
 from otelk8s.evidence.lifecycle import message_of, program_of
 from otelk8s.evidence.table.etcd import ELECTION_HELD
+from otelk8s.evidence.table.processes import START_REFUSED
 from otelk8s.model.facts import AUDIT_EVENT
 from otelk8s.model.limits import MIB
 from otelk8s.model.operations import operation_of
@@ -53,8 +55,12 @@ class Findings:
         self.operations: dict[tuple[str, str], Operation] = {}
         self.sources: dict[str, Activity] = {}
         self._detail_bytes = 0
+        self._latest = 0  # the time of the last records that were read
 
     def add(self, output: Output) -> None:
+        self._latest = (
+            max((records[-1].time for records in output.records.values() if records), default=0) or self._latest
+        )
         for source, records in output.records.items():
             self.add_records(source, records)
         for source, ends in output.audited.items():
@@ -83,7 +89,9 @@ class Findings:
         if source.service == _QUOTES_OTHER_LOGS:
             return
         activity = self.activity_of(source)
-        for record in records:
+        for read in records:
+            # A failure with no time of its own, such as systemd's word of an OOM kill, must not be lost for that.
+            record = replace(read, time=self._latest) if read.event_name and not read.time else read
             if record.event_name == AUDIT_EVENT or not record.time:
                 continue
             activity.cover(record.time, record.time)
@@ -152,10 +160,12 @@ class Findings:
         subject, harmless = "", False
         if failure is ELECTION_HELD and starting:
             return
+        if failure is START_REFUSED and not activity.could_fail_to_start(record.time):
+            return  # such a line is then kubectl's own, pasted with the log
         if failure:
-            took = min(duration_in(record), record.time)
+            took = min(duration_in(record), record.time) if failure.cause == "etcd" else 0
             names = names_in(record, failure)
-            quote = f"{statement} ({duration(took)})" if took else statement
+            quote = f"{statement} ({duration(took)})" if took and not any(map(str.isdigit, statement)) else statement
             sighting = Sighting(failure, source, record.time - took, record.time, quote, names, longest=took)
             self.sightings.add(sighting)
             if is_an_exit:

@@ -89,7 +89,7 @@ class Activity:
             self._announced.clear()
         elif position == 0:  # the same start, of which another program's log holds an earlier moment
             self.starts[0] = Start(record.time, None)
-        if len(self._announced) < _MOST_PROGRAMS:
+        if len(self._announced) < _MOST_PROGRAMS and record.message != lifecycle.FIRST_WORDS:
             self._announced.add(program)
 
     def started_before(self, time: int) -> int:
@@ -105,6 +105,12 @@ class Activity:
 
     def is_starting(self, time: int) -> bool:
         return time - self.started_before(time + BEFORE_VERSION) < _START_UP
+
+    def could_fail_to_start(self, time: int) -> bool:
+        """Whether it has not yet served or been told to stop, and began only just before."""
+        began = self.started_before(time + BEFORE_VERSION) or self.first
+        has_run = any(began <= moment <= time for moment in (*self.serving[-1:], *self.stops[-1:]))
+        return time - began < _ONE_START and not has_run
 
     def is_stopping(self, time: int) -> bool:
         return time - self.stopped_before(time) < _SHUTDOWN

@@ -107,9 +107,6 @@ class Request(msgspec.Struct, kw_only=True, gc=False):
     def details(self) -> Details:
         return _unpack_details(self.packed) if self.packed else Details()
 
-    def blocks(self) -> list[tuple[str, Trace]]:
-        return [(block.text, block.root) for block in self.details().blocks]
-
 
 def is_apiserver_work(root: Trace, source: Source) -> bool:
     """False for the blocks that any client can print, such as a reflector's list or a kubelet's volume metrics."""

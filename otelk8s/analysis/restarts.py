@@ -8,6 +8,7 @@ from otelk8s.analysis.findings import Findings
 from otelk8s.analysis.processes import BEFORE_VERSION, Activity, Start
 from otelk8s.analysis.sightings import Sighting
 from otelk8s.evidence.failure import Failure
+from otelk8s.evidence.lifecycle import program_of
 from otelk8s.model.timestamps import SECOND
 
 _AFTER_A_SHUTDOWN = Failure(
@@ -19,6 +20,7 @@ _AFTER_A_SHUTDOWN = Failure(
     "and for an upgrade or a reboot of the node.",
 )
 _UNANNOUNCED = Failure(event="restart", cause="restart")
+_WAIT_FOR_THE_APISERVER = 60 * SECOND  # the other programs log for a while before they say that they start
 _LAST_ERROR_WITHIN = 330 * SECOND  # the kubelet waits up to five minutes before it starts a container again
 
 
@@ -30,8 +32,9 @@ def restarts(findings: Findings) -> Iterator[Sighting]:
             exits[sighting.source.key].append(sighting.end)
     for key, activity in findings.sources.items():
         previous = 0
+        announces_within = BEFORE_VERSION if "apiserver" in program_of(activity.source) else _WAIT_FOR_THE_APISERVER
         for start in activity.starts:
-            ran_before = previous or 0 < activity.first_logged < start.time - BEFORE_VERSION
+            ran_before = previous or 0 < activity.first_logged < start.time - announces_within
             explained = bisect_left(exits[key], previous) < bisect_left(exits[key], start.time)
             if ran_before and not explained and findings.since <= start.time <= findings.until:
                 yield _restart(activity, start, previous)

@@ -19,7 +19,7 @@ class Sighting(msgspec.Struct, gc=False):
     source: Source
     start: int
     end: int
-    quote: str  # the first record's own words
+    quote: str  # the words of the first record, or of the one that states the longest delay
     names: dict[str, str] = {}
     count: int = 1
     longest: int = 0  # the longest duration that a record states
@@ -35,6 +35,10 @@ class Sighting(msgspec.Struct, gc=False):
         return next(iter(self.names.values()), "")
 
 
+def _tidy(quote: str) -> str:
+    return " ".join(quote.split())[:_LONGEST_QUOTE]
+
+
 class Sightings:
     """All sightings, in a memory that grows by at most one for each kind and minute once it is full."""
 
@@ -48,13 +52,15 @@ class Sightings:
             kind, new.names = (new.source.key, new.failure.event), {}
         latest = self._latest.get(kind)
         if latest and self._continues(latest, new):
+            if new.longest > latest.longest and len(self.all) < _MOST_QUOTED:
+                latest.quote = _tidy(new.quote)
             latest.start, latest.end = min(latest.start, new.start), max(latest.end, new.end)
             latest.count, latest.longest = latest.count + 1, max(latest.longest, new.longest)
             return
         if latest and len(self.all) >= _MOST_QUOTED:
             new.quote, new.names = latest.quote, latest.names
         else:
-            new.quote = " ".join(new.quote.split())[:_LONGEST_QUOTE]
+            new.quote = _tidy(new.quote)
         self._latest[kind] = new
         self.all.append(new)
 

@@ -54,6 +54,8 @@ _ERROR_KEYS = ("err", "error", "panic", "output")
 # Pairs that the table reads too, and how much of each. The start of etcd's `request` tells a write from a read.
 _NAMING_KEYS = {"path": 300, "URI": 300, "lock": 300, "alarm": 20, "request": 8}
 _DURATION_KEYS = ("took", "time spent", "exceeded-duration", "duration")
+# etcd up to 3.4, and kine: took too long (520.7ms) to execute, sync duration of 1.2s, (total time: 1.6s)
+_DURATION_IN_TEXT = re.compile(r"(?:too long \(|sync duration of |timeout for |total time: )(?P<duration>[\w.]{2,30})")
 # Go's runtime and cobra write their last words with no header, so these end up in the record before them.
 _LAST_WORDS = re.compile(r"\n(?P<line>(?:panic|fatal error|Error|error): [^\n]{1,2000})")
 
@@ -115,10 +117,12 @@ def essentials_of(record: Record, source: Source) -> Record:
 
 
 def duration_in(record: Record) -> int:
-    """How long the slow thing took, in one of etcd's warnings, or 0."""
+    """How long the slow thing took, in a warning of etcd's or kine's, or 0."""
     attributes = record.attributes or {}
-    stated = (parse_go_duration(str(attributes[key])) for key in _DURATION_KEYS if key in attributes)
-    return max(0, next(stated, None) or 0)
+    stated = next((str(attributes[key]) for key in _DURATION_KEYS if key in attributes), "")
+    if not stated and (match := _DURATION_IN_TEXT.search(message_of(record)[-_LONGEST_READ:])):
+        stated = match["duration"]
+    return max(0, parse_go_duration(stated) or 0)
 
 
 def _last_words(record: Record) -> str:

@@ -9,11 +9,14 @@ STARTED = "k8s.process.started"
 SERVING = "k8s.process.serving"
 STOPPING = "k8s.process.stopping"
 
+# The scheduler and the controller managers each begin so. One start of k3s therefore logs it several times.
+FIRST_WORDS = "Generated self-signed cert in-memory"
+
 _EVENTS = {
     "Version: v": STARTED,
     "Build information": STARTED,  # from 1.38
     "Starting Kubernetes Scheduler": STARTED,
-    "Generated self-signed cert in-memory": STARTED,  # the first words of the scheduler and the controller manager
+    FIRST_WORDS: STARTED,
     "Starting k3s ": STARTED,
     "Starting rke2 ": STARTED,
     "starting an etcd server": STARTED,

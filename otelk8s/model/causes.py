@@ -31,7 +31,7 @@ CAUSES = {
         "etcd stall",
         "etcd stalls",
         "Check etcd's disk (etcd_disk_wal_fsync_duration_seconds), its leader changes, and the network to it.",
-        "#d97706",
+        "#e8670c",
     ),
     "cache": Cause(
         "wait for the watch cache",
@@ -44,7 +44,7 @@ CAUSES = {
         "queueing in the apiserver",
         "Requests waited for a seat or were answered 429. Find the client that fills the priority level, and "
         "look at apiserver_flowcontrol_current_inqueue_requests and --max-requests-inflight.",
-        "#b08900",
+        "#d4b106",
     ),
     "auth": Cause(
         "slow or failing authentication or authorization",

@@ -22,7 +22,7 @@ from otelk8s.report.incident_facts import incident_json
 from otelk8s.report.verdict import dominant_client, findings_in
 
 SCHEMA_VERSION = 1
-CAVEAT = "The log holds only the slow requests (over 500 ms), and none of their time in authentication or queues."
+_ONLY_BLOCKS = "The log holds only the slow requests (over 500 ms), and none of their time in authentication or queues."
 
 _TOP = 10
 
@@ -127,7 +127,7 @@ def _caveat(findings: Findings, activities: Sequence[Activity], requests: Sequen
         return f"Slow means over {duration(findings.slow_after)}. The audit log holds only what its policy records."
     if any(request.joined for request in requests):
         return f"Slow means over {duration(findings.slow_after)}. Only the audit log names users."
-    return CAVEAT if requests else "Times that state no zone are read as --timezone says, by default as UTC."
+    return _ONLY_BLOCKS if requests else "Times that state no zone are read as --timezone says, by default as UTC."
 
 
 def _sources(activities: Sequence[Activity]) -> list[str]:

@@ -99,15 +99,25 @@ def details_of(incident: Incident) -> list[str]:
     return details or [shortened(quote_of(incident), 200)]
 
 
-def quote_of(incident: Incident) -> str:
-    """The log's own words for its nearest failure, from a record that names what failed if there is one."""
+def quoted_sighting(incident: Incident) -> Sighting | None:
+    """The record that best shows its root: one that names what failed, and of those the longest delay."""
+    quoted = [each for each in incident.sightings if each.quote]
     if incident.cause == "restart":  # a program gives its reason first, and then dies of it
-        return next((each.quote for each in incident.sightings if each.quote), "")
-    failures = [each for each in incident.failures if each.weight in ("outage", "fault") or not incident.requests]
-    quoted = [each for each in incident.sightings if failures and each.failure is failures[0] and each.quote]
-    subjects = subjects_of(incident)
-    named = (each for each in quoted if each.subject in subjects[:1])
-    return next(named, quoted[0]).quote if quoted else ""
+        return quoted[0] if quoted else None
+    telling = [each for each in incident.failures if each.weight in ("outage", "fault")]
+    if not telling and not incident.requests:
+        hints = [each for each in incident.failures if each.weight == "hint"]
+        telling = [each for each in hints if each.reason == incident.reason != ""] or hints or incident.failures[:1]
+    else:
+        telling = telling[:1]
+    subjects = subjects_of(incident)[:1]
+    candidates = (each for each in quoted if each.failure in telling)
+    return max(candidates, key=lambda each: (each.longest, each.subject in subjects), default=None)
+
+
+def quote_of(incident: Incident) -> str:
+    sighting = quoted_sighting(incident)
+    return sighting.quote if sighting else ""
 
 
 def _own_sightings(incident: Incident) -> list[Sighting]:
@@ -127,7 +137,7 @@ def _evidence(incident: Incident) -> list[Json]:
     ]
     order = {failure: position for position, failure in enumerate(incident.failures)}
     records: dict[tuple[int, str], Json] = {}
-    for each in incident.sightings:
+    for each in sorted(incident.sightings, key=lambda each: -each.longest):
         subject = each.subject if each.failure.weight != "symptom" else ""
         what = subject or shortened(each.quote, 100) or _STARTED_AGAIN
         entry = {"kind": "record", "what": what, "count": 0, "text": each.quote, "source": program_of(each.source)}

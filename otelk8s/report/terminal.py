@@ -12,9 +12,8 @@ from otelk8s.model.causes import CAUSES
 from otelk8s.model.text import counted, duration, printable
 from otelk8s.model.timestamps import MILLISECOND, rfc3339
 from otelk8s.report.facts import Facts, Json
-from otelk8s.report.request_rows import request_rows
 from otelk8s.report.verdict_words import shortened
-from otelk8s.report.waterfall import Row
+from otelk8s.report.waterfall import Row, request_rows
 
 _WIDTH = 80
 _BAR = 28
@@ -71,7 +70,7 @@ def _incident_lines(incident: Json) -> Iterable[tuple[str, str]]:
     ]
     for position, each in enumerate(records):
         # The first record is the nearest to the root, and is given in full.
-        words = shortened(each["text"], _LONGEST_SECOND_QUOTE) if position else incident["quote"] or each["text"]
+        words = shortened(each["text"], _LONGEST_SECOND_QUOTE) if position else each["text"]
         shown.append(f"{counted(each['count'], 'record')} of {each['source'] or 'the log'}: {words or each['what']}")
     for position, text in enumerate(shown):
         yield "" if position else "shown by", text

@@ -7,12 +7,13 @@ from otelk8s.analysis.diagnosis import commonest
 from otelk8s.analysis.incidents import Incident
 from otelk8s.analysis.processes import Activity, place_of
 from otelk8s.analysis.requests import ITSELF, Request
+from otelk8s.analysis.sightings import Sighting
 from otelk8s.evidence.lifecycle import program_of
 from otelk8s.model.causes import CAUSES
 from otelk8s.model.facts import TOO_MANY_REQUESTS
 from otelk8s.model.text import counted, duration
 from otelk8s.model.timestamps import MILLISECOND
-from otelk8s.report.incident_facts import component_of, quote_of, sources_of, subjects_of
+from otelk8s.report.incident_facts import component_of, quoted_sighting, sources_of, subjects_of
 from otelk8s.report.verdict_words import listed, moment, shortened
 
 LONGEST_QUOTE = 400
@@ -76,7 +77,7 @@ def _headline(group: Sequence[Incident], all_slow: int) -> str:
     if title == wording.one and len(group) > 1:
         title = f"recurring {wording.many}" if len(group) > 2 else wording.many
     component = component_of(first)
-    if first.cause == "restart" and component:
+    if first.cause == "restart" and component not in ("", "systemd", "kernel"):  # those tell of another program
         title += f" ({component})"
     requests = [request for incident in group for request in incident.requests]
     slow = [request for request in requests if request.slow]
@@ -128,18 +129,21 @@ def _particulars(group: Sequence[Incident], activities: Sequence[Activity]) -> l
     }
     if others := others - {"", group[0].title}:
         sentences.append(f"Logged at the same time: {listed(sorted(others))}.")
-    if quote := next(filter(None, map(quote_of, group)), ""):
-        speaker = component_of(group[0]) if not group[0].requests else ""
+    if quoted := max(filter(None, map(quoted_sighting, group)), key=_proof, default=None):
         # A restart that no fatal record explains is quoted by the last error before it.
         says = "logged last" if cause == "restart" and not group[0].reason else "says"
-        sentences.append(f"{speaker or 'The log'} {says}: {shortened(quote, LONGEST_QUOTE)}")
+        sentences.append(f"{program_of(quoted.source) or 'The log'} {says}: {shortened(quoted.quote, LONGEST_QUOTE)}")
     return sentences
+
+
+def _proof(sighting: Sighting) -> tuple[bool, int]:
+    return sighting.failure.weight != "hint", sighting.longest
 
 
 def _where(group: Sequence[Incident], activities: Sequence[Activity]) -> str:
     """Empty unless the input has several clusters, or several logs of the same program."""
     sources = {source for incident in group for source in sources_of(incident)}
-    component = component_of(group[0])
+    component = component_of(max(group, key=lambda incident: len(incident.requests)))
     logs: dict[tuple[bool, str], set[str]] = defaultdict(set)
     for each in activities:
         if program_of(each.source) == component:  # an apiserver's audit log is not a second apiserver

@@ -12,6 +12,7 @@ from otelk8s.analysis.requests import Request
 from otelk8s.analysis.warnings import Repeated, pattern_of
 from otelk8s.evidence.lifecycle import may_be_control_plane, program_of, runs_apiserver
 from otelk8s.evidence.table.etcd import ELECTION_HELD
+from otelk8s.evidence.table.requests import TIMED_OUT
 from otelk8s.model.sources import Source
 from otelk8s.model.text import counted, duration
 from otelk8s.model.timestamps import SECOND
@@ -76,8 +77,10 @@ def _is_burst(group: Repeated) -> bool:
 
 
 def _ends_on_an_error(activity: Activity) -> bool:
+    """A running scheduler or controller manager logs little but errors, so its last one says nothing."""
     error = activity.last_error
-    return error is not None and error.time >= activity.last - SECOND // 10 and may_be_control_plane(activity.source)
+    is_a_server = runs_apiserver(activity.source) or program_of(activity.source) in ("", "etcd")
+    return error is not None and error.time >= activity.last - SECOND // 10 and is_a_server
 
 
 def other_operations(findings: Findings) -> Iterator[str]:
@@ -100,7 +103,7 @@ def minor_troubles(minor: Sequence[Incident]) -> Iterator[str]:
         counts[" ".join([title, *subjects])] += len(chain.requests) or sum(each.count for each in chain.sightings)
     if counts:
         troubles = listed([f"{title} ({count:,})" for title, count in counts.most_common()], 4)
-        yield f"Too few to be an incident, or over soon after a start: {troubles}."
+        yield f"No incident, since they are few, scattered or only at a start: {troubles}."
 
 
 def shutdowns(findings: Findings, activities: Sequence[Activity]) -> Iterator[str]:
@@ -158,6 +161,11 @@ def what_silence_means(findings: Findings, activities: Sequence[Activity], *, an
         total = audited_requests(findings, activities)
         among = f"the {counted(total, 'request')}" if total else "the requests"
         yield f"No slow requests among {among} in the audit log: none took over {duration(findings.slow_after)}."
+    elif apiservers and any(each.failure is TIMED_OUT for each in findings.sightings.all):
+        yield (
+            "Requests timed out, and yet this log has no Trace block. They may have waited in a queue or for "
+            "authentication, which only the audit log shows."
+        )
     elif apiservers:
         printing = next((each for each in apiservers if prints_blocks(each.source, each.verbosity)), None)
         if printing:

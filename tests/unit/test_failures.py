@@ -39,6 +39,8 @@ def test_the_docs_have_the_table():
         ('unable to transform key "/registry/secrets/a/b": rpc error: key is disabled', "k8s.kms.call_failed"),
         ("Slow SQL: SELECT MAX(rkv.id) AS id FROM kine AS rkv", "k8s.etcd.sql_slow"),
         ("GET /api/v1/pods: (3ms) 200 [kubectl/v1.18.0 192.0.2.7:429]", ""),
+        (REFUSED % ("/run/containerd.sock", "unix /run/containerd.sock"), ""),
+        ('verb="GET" URI="/api/v1/pods" latency=120µs resp=429 UserAgent="kubelet/v1.18.0"', "k8s.request.throttled"),
         (REFUSED % ("localhost:4317", "tcp"), ""),
         ("retrying of unary invoker failed: code = Unimplemented desc = unknown service", ""),
         ("watch chan error: etcdserver: mvcc: required revision has been compacted", ""),
@@ -83,7 +85,7 @@ def test_a_failed_health_check_is_read_on_its_further_lines():
 @pytest.mark.parametrize(
     ("text", "event"),
     [
-        ('2021-06-12 10:00:10.100000 I | embed: rejected connection (error "x509: expired")', "certificate_rejected"),
+        ('2021-06-12 10:00:10.100000 I | embed: rejected connection (error "x509: expired")', "client_rejected"),
         ("raft2021/06/12 10:00:10 INFO: 8e9e05c52164694d is starting a new election at term 4", "election_held"),
         ("2021-06-12 10:00:10.100000 W | wal: sync duration of 1.2s, expected less than 1s", "disk_slow"),
     ],

@@ -118,6 +118,27 @@ class TestStartsAndStops:
         members = [etcd_line(second, "starting an etcd server", "info", name=f"m{second}") for second in range(3)]
         assert incidents_of([line(9, "I", VERSION), *members]) == []
 
+    def test_a_scheduler_that_announces_itself_late_starts_once(self):
+        lines = [line(0, "W", "Error looking up"), line(11, "I", '"Starting Kubernetes Scheduler" version="v1.33.1"')]
+        assert incidents_of({SCHEDULER: lines}) == []
+
+    def test_kubectls_own_error_after_a_long_run_is_no_failed_start(self):
+        assert incidents_of([line(0, "I", VERSION), line(240, "I", "text"), "error: the connection ended"]) == []
+
+    def test_each_program_of_k3s_may_make_itself_a_certificate(self):
+        assert incidents_of([line(second, "I", "Generated self-signed cert in-memory") for second in range(3)]) == []
+
+    def test_a_member_that_loses_its_leader_just_before_its_own_stop_is_no_incident(self):
+        lost = etcd_line(0, "raft.node: a lost leader b at term 3", "info")
+        assert incidents_of({ETCD: [lost, etcd_line(2, ETCD_STOP, "info")]}) == []
+
+    def test_an_oom_kill_in_a_journal_is_an_incident(self):
+        lines = [
+            f"Mar 14 09:26:53 n1 k3s[8]: {line(0, 'I', 'text')}",
+            "Mar 14 09:26:58 n1 systemd[1]: k3s.service: Failed with result 'oom-kill'.",
+        ]
+        assert incidents_of(lines, "reason") == ["memory"]
+
     def test_a_restart_after_a_shutdown_says_so(self):
         assert incidents_of([line(0, "I", VERSION), line(60, "I", STOP), line(70, "I", VERSION)], "reason") == [
             "shutdown"
@@ -184,6 +205,12 @@ class TestEtcdsReason:
 
     def test_silence_in_a_serving_members_log_is_the_network(self):
         assert self.reason(self.served, self.later) == "network"
+
+    def test_one_delay_as_long_as_the_requests_is_not_silence(self):
+        delay = (
+            f"{at(2):%Y-%m-%d %H:%M:%S.%f} W | etcdserver: read-only range request took too long (990.5ms) to execute"
+        )
+        assert self.reason(self.served, delay, self.later) == ""
 
     def test_silence_proves_nothing_where_the_log_ends_before(self):
         assert self.reason(self.served) == ""

@@ -9,7 +9,7 @@ from otelk8s.report.facts import Filters, gather
 from otelk8s.report.filters import node_filter
 from otelk8s.report.terminal import Terminal
 from tests.support.logs import ETCD_WAIT, block
-from tests.support.reports import APISERVER, AUDIT, at, facts_of, line, slow_request, verdict_of
+from tests.support.reports import APISERVER, AUDIT, ETCD, at, etcd_line, facts_of, line, slow_request, verdict_of
 
 STALL = block(1, at(0), 900, ETCD_WAIT)
 
@@ -33,6 +33,12 @@ def test_a_log_that_cannot_show_slow_requests_never_says_that_there_were_none(me
 def test_a_log_that_would_print_blocks_says_what_it_rules_out(messages):
     verdict = verdict_of([line(0, "I", message) for message in messages])
     assert "no request took over 500 ms once past authentication and queueing" in verdict
+
+
+def test_a_log_with_timeouts_never_says_that_nothing_was_slow():
+    verdict = verdict_of([line(0, "I", "Version: v1.28.0"), line(90, "E", "http: Handler timeout")])
+    assert "Requests timed out, and yet" in verdict
+    assert "no request took" not in verdict
 
 
 def test_another_programs_log_says_nothing_of_the_apiserver():
@@ -64,6 +70,11 @@ def test_an_outage_comes_before_more_numerous_slow_requests():
     lines = [text for number in range(9) for text in block(number, at(number), 900, ETCD_WAIT)]
     lines.append(line(99, "E", 'unable to transform key "/registry/secrets/a/b": no matching prefix found'))
     assert verdict_of(lines).startswith("Stored objects that cannot be decrypted")
+
+
+def test_the_quote_is_the_longest_delay_and_names_who_logged_it():
+    syncs = [etcd_line(number * 2, "slow fdatasync", took=took) for number, took in enumerate(("1.1s", "1.9s", "1.2s"))]
+    assert "etcd says: slow fdatasync (1.90 s)" in verdict_of({APISERVER: STALL, ETCD: syncs})
 
 
 def test_the_end_of_a_long_error_is_kept():

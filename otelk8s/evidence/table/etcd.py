@@ -72,12 +72,32 @@ CERTIFICATE_REJECTED = Failure(
     "--etcd-certfile (kubeadm certs check-expiration), and the nodes' clocks.",
     sample='grpc: addrConn.createTransport failed to connect to {Addr: "127.0.0.1:2379"}. Err: x509: certificate '
     "has expired or is not yet valid",
-    cues=(*_CLIENT, "rejected connection", "prober detected unhealthy status", "failed to reach the peer URL"),
+    cues=(*_CLIENT, "rafthttp: health check", "prober detected unhealthy status", "failed to reach the peer URL"),
     also=_TLS_ERRORS,
     unless=_NOT_ETCD,
     names=_ADDRESS,
-    info_openings=(*_CLIENT_OPENINGS, "embed: rejected connection"),
+    info_openings=_CLIENT_OPENINGS,
     control_plane_only=True,
+)
+CLIENT_REJECTED = replace(
+    CERTIFICATE_REJECTED,
+    event="k8s.etcd.client_rejected",
+    weight="fault",  # the client may be any tool, and not the apiserver
+    title="TLS connections that etcd rejects over a certificate",
+    sample="rejected connection on client endpoint: remote error: tls: bad certificate",
+    cues=("rejected connection",),
+    info_openings=("embed: rejected connection",),
+    fewest=3,
+    slows_requests=False,
+)
+MEMBER_REMOVED = Failure(
+    event="k8s.etcd.member_removed",
+    cause="etcd",
+    weight="outage",
+    title="etcd member that was removed from its cluster",
+    next_check="It cannot rejoin with its old data. Empty its data directory, and then run etcdctl member add.",
+    sample="the member has been permanently removed from the cluster",
+    cues=("has been permanently removed from the cluster",),
 )
 LEADER_CHANGED = Failure(
     event="k8s.etcd.leader_changed",
@@ -166,12 +186,20 @@ UNREACHABLE = Failure(
     "connection down.",
     sample='grpc: addrConn.createTransport failed to connect to {Addr: "127.0.0.1:2379"}: connection refused',
     cues=_CLIENT,
-    also=("connection refused", "connection reset", "handshake failed", "no such file", "server stopped", ": EOF"),
-    unless=(*_NOT_ETCD, "context canceled", "use of closed network connection"),
+    also=("connection refused", "connection reset", "handshake failed", "server stopped", ": EOF"),
+    unless=(*_NOT_ETCD, "dial unix ", "context canceled", "use of closed network connection"),
     names=_ADDRESS,
     fewest=2,
     control_plane_only=True,
     usual_at_start=True,
+)
+SOCKET_UNREACHABLE = replace(
+    UNREACHABLE,
+    event="k8s.etcd.socket_unreachable",
+    sample="transport: Error while dialing: dial unix kine.sock: connect: connection refused",
+    cues=("dial unix ",),
+    also=("kine.sock", "etcd"),  # any other socket is a plugin's or the container runtime's
+    unless=_NOT_ETCD,
 )
 TIMED_OUT = Failure(
     event="k8s.etcd.timed_out",
@@ -273,12 +301,15 @@ ROWS = (
     DISK_FULL,
     CORRUPT,
     CERTIFICATE_REJECTED,
+    CLIENT_REJECTED,
+    MEMBER_REMOVED,
     LEADER_CHANGED,
     DISK_SLOW,
     SQL_SLOW,
     SQL_FAILED,
     NETWORK_FAILED,
     UNREACHABLE,
+    SOCKET_UNREACHABLE,
     TIMED_OUT,
     PEER_UNREACHABLE,
     CLOCK_DRIFT,

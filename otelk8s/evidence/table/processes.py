@@ -60,7 +60,8 @@ START_REFUSED = replace(
     event="k8s.process.start_refused",
     sample="Error: unknown flag: --insecure-port",
     cues=("\nError: ", "\nerror: ", "]: Error: ", "flag provided but not defined"),
-    unless=("You must be logged in", "No such container", "finished without leader elect"),  # pasted from a shell
+    # The first ones are kubectl's and Docker's own, pasted with a log.
+    unless=("You must be logged in", "http2: ", "unexpected EOF", "No such container", "finished without leader elect"),
     as_plain_text="only",
 )
 OUT_OF_MEMORY = Failure(
@@ -130,8 +131,9 @@ FATAL = Failure(
     title="exit on a fatal error",
     next_check="The fatal error that is quoted says why it exited. Read the errors just before it too.",
     sample='PostStartHook "rbac/bootstrap-roles" failed: unable to initialize roles: timed out waiting',
-    cues=("\nPostStartHook ",),  # and any record whose severity is FATAL
-    also=(" failed: ",),
+    cues=("\nPostStartHook ", "\nFATA["),  # and any record whose severity is FATAL. k3s writes the second to a terminal
+    also=(" failed: ", "FATA["),
+    as_plain_text="also",
     names=_FILE,
     control_plane_only=True,
 )

@@ -74,10 +74,16 @@ THROTTLED = Failure(
     cause="queue",
     title="requests refused with 429 (too many requests)",
     sample="GET /api/v1/pods?limit=500: (504µs) 429 [kube-proxy/v1.18.0 (linux/amd64) 192.0.2.7:52472]",
-    # The first is the apiserver's own line for a request, up to 1.18. Later "HTTP" records are read as requests.
-    cues=("s) 429", "the server has received too many requests", "oo many requests, please try again later"),
+    # The first two are the apiserver's own line for a request, up to 1.18.
+    # Later "HTTP" records are read as requests.
+    cues=(
+        "s) 429",
+        " resp=429",
+        "the server has received too many requests",
+        "oo many requests, please try again later",
+    ),
     unless=("/eviction",),  # a disruption budget refuses an eviction with 429
-    info_openings=("GET /", "PUT /", "POST /", "PATCH /", "DELETE /"),
+    info_openings=("GET /", "PUT /", "POST /", "PATCH /", "DELETE /", 'verb="'),
     fewest=3,
 )
 APISERVER_UNREACHABLE = Failure(
@@ -105,6 +111,8 @@ TIMED_OUT = Failure(
     sample="apiserver was unable to write a JSON response: http: Handler timeout",
     cues=(
         "http: Handler timeout",
+        "s) 504",
+        " resp=504",
         "ost-timeout activity",
         "imeout or abort while handling",
         "killing connection/stream because serving request timed out",
@@ -119,6 +127,18 @@ TIMED_OUT = Failure(
     fewest=6,  # one timeout, or one client that hangs up, logs up to five records
     control_plane_only=True,
 )
+SERVER_ERROR = Failure(
+    event="k8s.request.server_error",
+    cause="unknown",
+    weight="symptom",
+    title="requests answered 500 or 503",
+    next_check="Read the errors that the apiserver logged at the same time.",
+    sample="GET /api/v1/pods: (2ms) 500 [kubectl/v1.16.0 (linux/amd64) 192.0.2.7:52472]",
+    cues=("s) 500", "s) 503", " resp=500", " resp=503"),
+    unless=("/healthz", "/readyz", "/livez"),  # these fail for as long as the apiserver is starting
+    fewest=3,
+    control_plane_only=True,
+)
 
 ROWS = (
     CERTIFICATE_EXPIRED,
@@ -128,4 +148,5 @@ ROWS = (
     THROTTLED,
     APISERVER_UNREACHABLE,
     TIMED_OUT,
+    SERVER_ERROR,
 )

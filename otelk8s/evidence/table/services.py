@@ -26,6 +26,7 @@ TUNNEL_DOWN = Failure(
         "reading HTTP response from CONNECT to",
         "dial timeout, backstop",
         "tunnel closed",
+        "No SSH tunnels currently open",  # GKE before konnectivity
         "failed to find Session for client",  # k3s and RKE2 have a tunnel of their own
     ),
     control_plane_only=True,
@@ -66,7 +67,7 @@ KMS_SOCKET_FAILED = Failure(
     next_check=KMS_PLUGIN_FAILED.next_check,
     sample="transport: Error while dialing: dial unix /var/run/kmsplugin/socket.sock: connect: connection refused",
     cues=("dial unix ",),
-    also=("kms", "KMS"),
+    also=("kms", "KMS", "vault", "encrypt", "socketfile.sock"),
     unless=_CANCELLED,
     names=_STORED_RESOURCE_OR_SOCKET,
     control_plane_only=True,
@@ -161,6 +162,16 @@ AGGREGATED_API_UNAVAILABLE = Failure(
     ),
     usual_at_start=True,
 )
+# The tunnel gives this error too when a pod at its far end is down, so the rows of those pods' services come first.
+TUNNEL_DIAL_FAILED = replace(
+    TUNNEL_DOWN,
+    event="k8s.tunnel.dial_failed",
+    title="failing connections through the tunnel to the cluster",
+    next_check="Check that the node is up, and that its konnectivity, k3s or RKE2 agent is connected to this server.",
+    sample="proxy error from 127.0.0.1:9345 while dialing 192.0.2.11:10250, code 503: 503 Service Unavailable",
+    cues=("proxy error from ",),
+    names=re.compile(r"while dialing (?P<address>[^\s,]{1,260})"),
+)
 AUTH_SERVICE_FAILED = Failure(
     event="k8s.auth.service_failed",
     cause="auth",
@@ -195,6 +206,7 @@ ROWS = (
     CONVERSION_FAILED,
     WEBHOOK_FAILED,
     AGGREGATED_API_UNAVAILABLE,
+    TUNNEL_DIAL_FAILED,
     AUTH_SERVICE_FAILED,
     KUBELET_UNREACHABLE,
 )
