@@ -30,6 +30,7 @@ SLOW_AFTER = 500 * MILLISECOND
 
 _MOST_DETAIL_BYTES = 64 * MIB
 _MOST_OPERATIONS = 200
+_MOST_UNDATED = 100
 _ETCD_SERVED_A_CALL = "request stats"
 _QUOTES_OTHER_LOGS = "minikube"  # its own section of `minikube logs` repeats lines of the others, out of their time
 
@@ -55,14 +56,14 @@ class Findings:
         self.operations: dict[tuple[str, str], Operation] = {}
         self.sources: dict[str, Activity] = {}
         self._detail_bytes = 0
-        self._latest = 0  # the time of the last records that were read
+        self._latest = 0  # the time of the last record that was read
+        self._undated: list[tuple[Source, Record]] = []
 
     def add(self, output: Output) -> None:
-        self._latest = (
-            max((records[-1].time for records in output.records.values() if records), default=0) or self._latest
-        )
         for source, records in output.records.items():
             self.add_records(source, records)
+        if self._undated:
+            self._add_undated()
         for source, ends in output.audited.items():
             if ends:
                 activity = self.activity_of(source)
@@ -89,11 +90,12 @@ class Findings:
         if source.service == _QUOTES_OTHER_LOGS:
             return
         activity = self.activity_of(source)
-        for read in records:
-            # A failure with no time of its own, such as systemd's word of an OOM kill, must not be lost for that.
-            record = replace(read, time=self._latest) if read.event_name and not read.time else read
+        for record in records:
+            if not record.time and failure_of(record) and len(self._undated) < _MOST_UNDATED:
+                self._undated.append((source, record))
             if record.event_name == AUDIT_EVENT or not record.time:
                 continue
+            self._latest = record.time
             activity.cover(record.time, record.time)
             activity.is_klog = activity.is_klog or bool(record.site)
             if record.severity:
@@ -106,6 +108,13 @@ class Findings:
                 activity.logs_requests = True
             elif message_of(record).startswith(WANTED_INFO):
                 activity.note(record)
+
+    def _add_undated(self) -> None:
+        """A failure with no time of its own, such as systemd's word of an OOM kill, takes that of a record near it."""
+        if self._latest:
+            undated, self._undated = self._undated, []
+            for source, record in undated:
+                self.add_records(source, [replace(record, time=self._latest)])
 
     def add_block(self, joined: JoinedBlock) -> None:
         root = joined.block.root
