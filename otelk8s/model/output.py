@@ -24,6 +24,7 @@ class Output(msgspec.Struct):
     late_calls: list[JoinedCall] = []  # etcd's calls whose request had gone out
 
     audited: dict[Source, list[int]] = {}  # when each request in an audit log ended, slow or not
+    refused: list[tuple[int, int]] = []  # the status and the end of each audited request that got a 401 or a 403
     joined_origins: list[list[Origin]] = []  # for each request, where its parts lie in a Kafka partition
     join_outcomes: Counter[str] = msgspec.field(default_factory=Counter)
     contained: list[tuple[str, Exception]] = []  # errors that cost one record each, with the stage that raised them

@@ -1,5 +1,7 @@
 """Audit events as records. There is one for every request, so only those that are traced or wanted as logs are made."""
 
+from http import HTTPStatus
+
 import msgspec
 
 from otelk8s.enrich.resources import Enricher
@@ -15,6 +17,7 @@ from otelk8s.pipeline.records import RecordStages
 
 # A longer event's bodies stay in its text and do not become attributes, since decoding can multiply their size by 30.
 _LONGEST_DECODED = 256 * 1024
+_REFUSALS = frozenset({HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN})
 
 
 class AuditStage:
@@ -54,6 +57,8 @@ class AuditStage:
                 fact = None
                 if event.ends_a_request:
                     ends.append(event.time)
+                    if event.status in _REFUSALS:
+                        output.refused.append((event.status, event.time))
                     fact = self._stages.facts.of_audit_event(event)
                 if fact or (logs_all and not self._options.skip_info):
                     records += self._records_of(event, fact, text.rstrip("\r\n"), run.source, origin)
