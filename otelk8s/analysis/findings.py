@@ -45,6 +45,13 @@ class Operation(msgspec.Struct):
     error: str = ""
 
 
+class Refusals(msgspec.Struct):
+    """The requests in the audit logs that were answered 401, or 403. They are quick, and have no traces."""
+
+    first: int
+    count: int = 0
+
+
 class Findings:
     """The requests, failures and warnings between two instants, and what each source is at any time."""
 
@@ -54,6 +61,7 @@ class Findings:
         self.sightings = Sightings()
         self.warnings = Warnings()
         self.operations: dict[tuple[str, str], Operation] = {}
+        self.refusals: dict[int, Refusals] = {}  # by their status
         self.sources: dict[str, Activity] = {}
         self._detail_bytes = 0
         self._latest = 0  # the time of the last record that was read
@@ -70,6 +78,10 @@ class Findings:
                 activity.cover(min(ends), max(ends))
                 activity.is_audit_log = True
                 activity.audited.extend(ends)
+        for status, end in output.refused:
+            if self.since <= end <= self.until:
+                refusals = self.refusals.setdefault(status, Refusals(first=end))
+                refusals.count, refusals.first = refusals.count + 1, min(refusals.first, end)
         for joined in output.requests:
             activity = self.activity_of(joined.source)
             activity.cover(joined.fact.start, joined.fact.end)

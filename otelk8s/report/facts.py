@@ -103,6 +103,7 @@ def _notes(
         first, last = min(each.first for each in activities), max(each.last for each in activities)
         return [f"Nothing lies between --since and --until. The logs run from {rfc3339(first)} to {rfc3339(last)}."]
     return [
+        *notes.refusals(findings, in_range),
         *notes.unexplained_errors(findings, in_range, any_incident=any_incident),
         *notes.other_operations(findings),
         *notes.minor_troubles(minor),

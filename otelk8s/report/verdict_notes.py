@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from http import HTTPStatus
 
 from otelk8s.analysis.diagnosis import AUDIT_LOG_GAPS
 from otelk8s.analysis.findings import Findings
@@ -23,6 +24,10 @@ from otelk8s.report.verdict_words import listed, moment, shortened
 _BURST_OF_ERRORS = 5
 _BURST_OF_WARNINGS = 20
 _FEW_WARNINGS = 3
+_AFTER_REFUSALS = {
+    401: "They were not authenticated: look for an expired certificate or token. The apiserver's log gives the reason.",
+    403: "They were forbidden: look for a changed role or binding, and at the authorization webhook if there is one.",
+}
 _MOST_LINES = 3  # of each kind
 
 
@@ -120,6 +125,18 @@ def shutdowns(findings: Findings, activities: Sequence[Activity]) -> Iterator[st
         )
         again = f" A later log of {listed(later)} follows." if later else ""
         yield f"Shut down on request: {listed(programs, 5)}, from {moment(min(stops.values()))}.{again}"
+
+
+def refusals(findings: Findings, activities: Sequence[Activity]) -> Iterator[str]:
+    """Every cluster forbids some requests and is probed by strangers, so it takes many of either answer."""
+    total = audited_requests(findings, activities)
+    for status, refused in sorted(findings.refusals.items()):
+        is_most = 2 * refused.count >= total and refused.count >= _BURST_OF_ERRORS
+        if is_most or (status == HTTPStatus.UNAUTHORIZED and refused.count >= _BURST_OF_WARNINGS):
+            yield (
+                f"{refused.count:,} of the {counted(total, 'request')} in the audit log were answered {status}, from "
+                f"{moment(refused.first)}. {_AFTER_REFUSALS[status]}"
+            )
 
 
 def missing_causes(requests: Sequence[Request]) -> Iterator[str]:

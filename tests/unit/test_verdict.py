@@ -56,6 +56,17 @@ def test_an_audit_log_gives_the_share_of_all_requests():
     assert "Of the 10 requests in the audit log, 10.0% were slow, and they hit 1 user." in verdict_of({AUDIT: events})
 
 
+@pytest.mark.parametrize("status", [401, 403])
+def test_an_audit_log_of_refusals_does_not_read_as_healthy(status):
+    events = [slow_request(number, number, "", ms=1, status=status) for number in range(6)]
+    assert verdict_of({AUDIT: events}).startswith(f"6 of the 6 requests in the audit log were answered {status}")
+
+
+def test_a_few_forbidden_requests_are_ordinary():
+    events = [slow_request(number, number, "", ms=1, status=200 if number % 5 else 403) for number in range(50)]
+    assert verdict_of({AUDIT: events}).startswith("No slow requests among the 50 requests")
+
+
 def test_a_flood_of_lists_names_its_client_before_etcd():
     fields = "resource:pods,url:/api/v1/pods,user-agent:scraper/v1,verb:LIST"
     lists = (
