@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import asdict, replace
 
-from otelk8s.enrich.sensitive import QUOTE, SPELLINGS, TOPICS, Topic
+from otelk8s.enrich.sensitive import BODIES, GKE_BODY_KEYS, PATCH_ANNOTATION, QUOTE, SPELLINGS, TOPICS, Topic
 from otelk8s.model.facts import Fact
 from otelk8s.model.memo import Memo
 from otelk8s.model.records import Block, Origin, Record, Step, Trace
@@ -55,6 +55,9 @@ class Redactor:
 
     def __init__(self, words: Iterable[str]) -> None:
         topics = [TOPICS.get(word) or Topic(keys=_spellings(word)) for word in dict.fromkeys(words)]
+        self.hides_bodies = any(topic.hides_bodies for topic in topics)
+        if self.hides_bodies:
+            topics.append(BODIES)
         self._places = [place for topic in topics for place in topic.places]
         self._keys = {key for topic in topics for key in topic.keys}
         self._map_keys = {key for topic in topics for key in topic.map_keys}
@@ -142,6 +145,10 @@ class Redactor:
             return HIDDEN
         if key in self._map_keys:
             return _hide_leaves(value)
+        if self.hides_bodies and str(key).startswith(PATCH_ANNOTATION):
+            return HIDDEN
+        if self.hides_bodies and key == "protoPayload" and isinstance(value, dict):
+            value = value | dict.fromkeys(GKE_BODY_KEYS & value.keys(), HIDDEN)
         if key == "key" and isinstance(value, str) and value.startswith("/"):  # only its key shows it to be etcd's
             return self.text(f"key:{value}").removeprefix("key:")
         return self.value(value)

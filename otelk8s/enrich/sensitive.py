@@ -20,6 +20,7 @@ class Topic(NamedTuple):
     places: tuple[Place, ...] = ()
     keys: frozenset[str] = frozenset()  # the whole value of each is hidden
     map_keys: frozenset[str] = frozenset()  # so is the value of each of these, but a map or list keeps its shape
+    hides_bodies: bool = False  # an audit event's bodies are whole objects, in which any field can be a name
 
 
 def _place(hint: str, before: str, hidden: str) -> Place:
@@ -64,12 +65,13 @@ _KIND = (
     r"stateful ?set|job|cronjob|ingress|volume|(?:persistentvolume)?claim|pvc?|"
     r"service ?account|role|object|key|lock|named)"
 )
-# These look like namespace/name, and are a media type, a user agent, a line of Go or part of an error.
-_NOT_A_REFERENCE = r"application/|text/|i/o\b|[^/\s]{1,63}+/(?:v\d[^\s/]{0,40}+ \(|[\w-]{1,63}+\.go\b)"
+# These look like namespace/name, and are a media type, part of an error, a user agent, an API group or a line of Go.
+_NOT_A_REFERENCE = (
+    r"application/|text/|i/o\b|"
+    r"[^/\s]{1,63}+/(?:v\d[^\s/,]{0,40}+(?: \(|, (?:Resource|Kind)=)|[\w-]{1,63}+\.(?:go\b|s:\d))"
+)
 _REFERENCE_OPENS = f"(?={_NAMESPACE}/)(?!{_NOT_A_REFERENCE}){_NAMESPACE}/"
 _REFERENCE_NAME = rf"""{_NAME}(?=["'\s,;\\]|$)"""
-# An audit event's bodies are whole objects, in which any field can be a name.
-_BODIES = "requestObject responseObject RequestObject ResponseObject"
 
 NAMES = Topic(
     places=(
@@ -99,8 +101,9 @@ NAMES = Topic(
         _place('"/', rf'"/{QUOTE}', rf"{_NAME}(?={QUOTE} not registered)"),
         # A kubelet's name for a pod: NAME_shop(6bc0f8a2-3c1d-...)
         _place(r"\([0-9a-f]{4}", r"(?<![\w.-])", rf"[a-z0-9.-]++(?=_{_NAMESPACE}\([0-9a-f]{{4}})"),
-        # A controller's event: Created pod: NAME
+        # A controller's event: Created pod: NAME, or: Scaled up replica set NAME to 3
         _place("ted pod: ", "(?:Created|Deleted) pod: ", _NAME),
+        _place(" replica set ", "Scaled (?:up|down) replica set ", _NAME),
         # Secret "NAME" is invalid, Deployment.apps "NAME", or: error getting node "NAME"
         _place(
             r""" \\*+["']""",
@@ -126,9 +129,10 @@ NAMES = Topic(
         _place("system:node:", "system:node:", _NAME),
     ),
     keys=_words(
-        f"""name Name pod podName node nodeName secret secretName object generateName resourceName objectRef.name
-        pod_name node_name authentication.kubernetes.io/pod-name authentication.kubernetes.io/node-name {_BODIES}"""
+        """name Name pod podName node nodeName secret secretName object generateName resourceName objectRef.name
+        pod_name node_name authentication.kubernetes.io/pod-name authentication.kubernetes.io/node-name"""
     ),
+    hides_bodies=True,
 )
 
 USERS = Topic(
@@ -152,11 +156,27 @@ USERS = Topic(
         _place("arn:aws", "", r"arn:aws[\w-]{0,10}+:(?:iam|sts)::[\w:/@.+=-]++"),
         _place("@", r"(?<![\w.+-])", r"[\w.+-]++@(?:[\w-]{1,63}+\.){1,8}[A-Za-z]{2,24}\b"),
     ),
-    keys=_words(_BODIES),
+    hides_bodies=True,
     map_keys=_words(
         """user User username userName Username user-name user_name user.name user.username userInfo as
         impersonatedUser ImpersonatedUser impersonatedUser.username authenticationInfo principalEmail"""
     ),
+)
+
+# A mutating webhook's patch, which quotes the body: patch.webhook.admission.k8s.io/round_0_index_0
+PATCH_ANNOTATION = "patch.webhook.admission.k8s.io/"
+# GKE keeps the bodies under these keys of `protoPayload`.
+GKE_BODY_KEYS = _words("request response")
+BODIES = Topic(
+    places=(
+        # In text that is not whole JSON, nothing shows where a body ends: "requestObject":{"kind":"Secret","da
+        _place(
+            "Object|patch.webhook",
+            rf'"(?:[Rr]e(?:quest|sponse)Object|{re.escape(PATCH_ANNOTATION)}\w{{1,40}}+){QUOTE}: ?',
+            r"[\s\S]++",
+        ),
+    ),
+    keys=_words("requestObject responseObject RequestObject ResponseObject"),
 )
 
 TOPICS = {"client": CLIENT, "names": NAMES, "users": USERS}

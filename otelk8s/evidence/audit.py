@@ -5,6 +5,7 @@ The types here declare only what a trace needs. A request's or response's body i
 
 import re
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Annotated
 
 import msgspec
@@ -16,6 +17,7 @@ from otelk8s.model.facts import LATENCY_ANNOTATION, UNAUTHORIZED, RequestFact, i
 from otelk8s.model.timestamps import MICROSECOND, parse_go_duration
 
 _LONGEST_ERROR = 500
+_MOST_LATENCIES = 32  # the apiserver has about ten, and each becomes an attribute
 _EPOCH, _ONE_MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 # The audit log's verbs as a block prints them. Any other is an HTTP method already.
 _VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"}
@@ -44,7 +46,7 @@ class ObjectRef(Struct, frozen=True, omit_defaults=True, rename="camel", gc=Fals
 
 
 class Status(Struct, frozen=True, omit_defaults=True, gc=False):
-    code: int = 0
+    code: Annotated[int, Meta(ge=0, le=999)] = 0
     message: str = ""
 
 
@@ -98,6 +100,11 @@ def audited_request(event: AuditEvent) -> RequestFact:
     failed = _FAILED_WEBHOOK.search(error)
     failed_open = next((name for key, name in annotations.items() if key.startswith(_FAILED_OPEN)), "")
     mutations = (_MUTATING_WEBHOOK.search(text) for key, text in annotations.items() if key.startswith(_MUTATION))
+    latencies = (
+        (key.removeprefix(LATENCY_ANNOTATION), duration)
+        for key, text in annotations.items()
+        if key.startswith(LATENCY_ANNOTATION) and (duration := parse_go_duration(text) or 0) > 0
+    )
     return RequestFact(
         shown_by="audit",
         audit_id=event.audit_id,
@@ -110,11 +117,7 @@ def audited_request(event: AuditEvent) -> RequestFact:
         user=event.user.username if event.user else "",
         user_agent=event.user_agent,
         client=event.source_ips[0] if event.source_ips else "",  # any others are proxies on the way
-        latencies={
-            key.removeprefix(LATENCY_ANNOTATION): duration
-            for key, text in annotations.items()
-            if key.startswith(LATENCY_ANNOTATION) and (duration := parse_go_duration(text) or 0) > 0
-        },
+        latencies=dict(islice(latencies, _MOST_LATENCIES)),
         webhooks=tuple(dict.fromkeys(match["name"] for match in mutations if match)),
         failed_webhook=failed["name"] if failed else failed_open,
         **_object_of(event)._asdict(),

@@ -5,7 +5,8 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from otelk8s.evidence.audit import AuditEvent, Moment, ObjectRef, Status, User, read_native_event
 from otelk8s.model.api_paths import read_api_path
@@ -13,6 +14,8 @@ from otelk8s.model.facts import LATENCY_ANNOTATION
 from otelk8s.model.timestamps import LAST_INSTANT, MICROSECOND, instant_of, parse_go_duration, to_datetime
 
 _FIRST, _LAST = to_datetime(0), to_datetime(LAST_INSTANT)  # the times that OTLP can carry
+# Only an event's bodies can be longer than this, and they are not decoded. Decoding can multiply a size by 30.
+_MOST_BESIDE_BODIES = 1024 * 1024
 
 # https://learn.microsoft.com/azure/azure-monitor/reference/tables/aksaudit
 _AKS_TEXT_COLUMNS = {
@@ -104,13 +107,30 @@ _FORMS: dict[str, Callable[[str], AuditEvent]] = {
 }
 
 
+class _Bodies(Struct, rename="camel"):
+    request_object: Raw = Raw()
+    response_object: Raw = Raw()
+    aks_request_object: Raw = msgspec.field(default=Raw(), name="RequestObject")
+    aks_response_object: Raw = msgspec.field(default=Raw(), name="ResponseObject")
+
+
+def with_bodies_replaced(text: str, replacement: str) -> str:
+    """An event's JSON with a string in the place of each body. No body is decoded."""
+    for body in filter(None, astuple(msgspec.json.decode(text, type=_Bodies))):
+        text = text.replace(str(body, "utf-8"), f'"{replacement}"')
+    return text
+
+
 def read_audit_event(text: str) -> AuditEvent | None:
     """The audit event that a line is, in whichever form; None for any other line."""
     if text.startswith("{"):
         for key, read in _FORMS.items():
             if key in text:
                 try:
-                    event = read(text)
+                    short = text if len(text) <= _MOST_BESIDE_BODIES else with_bodies_replaced(text, "")
+                    if len(short) > _MOST_BESIDE_BODIES:
+                        return None
+                    event = read(short)
                 except (msgspec.DecodeError, RecursionError, OverflowError):
                     continue
                 return event if _FIRST < event.request_received_timestamp <= event.stage_timestamp < _LAST else None

@@ -1,13 +1,13 @@
 """Holds parts for a few seconds, so that those of one request go out as one trace.
 
-A part is first *waiting*. When its wait ends:
+A part is first *waiting*. When its wait ends, the first of these rules that applies decides:
 
-    an audit event         goes out as a request, with every part of it that has come
-    any other part         waits on, if its request is itself still waiting
-    an "HTTP" record       otherwise goes out as a request, unless its audit event has
-    a block                otherwise goes out alone, with a link to its request if that has gone out
-    etcd's call, a timeout otherwise stays for a request that ends later. A call whose request has gone out goes out
-                           alone, with a link
+1. An audit event is exported as a request, with every part of it that has come.
+2. A part whose request is still waiting keeps waiting.
+3. An "HTTP" record becomes the request, unless its audit event has been exported.
+4. A block is exported alone, with a link to its request if that has been exported.
+5. A call to etcd whose request has been exported is exported alone, with a link.
+6. Any other call, or a timeout, is kept for a request that ends later.
 
 After that a part is *remembered*, for latecomers to link to and as a neighbour of other requests, and then forgotten.
 
@@ -24,7 +24,7 @@ import msgspec
 
 from otelk8s.join.matching import Matcher
 from otelk8s.join.parts import Part, pack_part, unpack_part
-from otelk8s.join.requests import SentBlocks, joined_request, repeats_its_block
+from otelk8s.join.requests import SentBlocks, adds_nothing_to_block, joined_request
 from otelk8s.model.facts import EtcdCall
 from otelk8s.model.output import Output
 from otelk8s.model.records import Origin
@@ -88,10 +88,10 @@ class Joiner:
         if key in self._waiting or key in self._remembered:
             self._output.join_outcomes["repeated"] += 1
             return
+        self._hold(key, part, now)  # first, so that a part which cannot be packed is not among those to be saved
         self._changed[key] = part
         if not self._secret_is_saved:
             self._changed[_SECRET], self._secret_is_saved = self.secret, True
-        self._hold(key, part, now)
         while self.size > self._settings.max_bytes:
             self._make_room(now)
 
@@ -165,7 +165,7 @@ class Joiner:
 
     def _send_request(self, request: Part) -> None:
         parts, earlier_block = self._matcher.parts_of(request), self._sent_blocks.find(request)
-        if repeats_its_block(request, parts, earlier_block):
+        if adds_nothing_to_block(request, parts, earlier_block):
             return  # its block goes out alone, as it does with no "HTTP" record
         joined = joined_request(request, parts, earlier_block)
         joined.beside_witnesses = self._matcher.time_beside_witnesses(request)

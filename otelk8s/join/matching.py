@@ -1,6 +1,7 @@
-"""Which request a part belongs to. A name must match, and the time too, since a client can reuse an audit id.
+"""Finds the request that each part belongs to.
 
-An ambiguous match is no match.
+A request and its parts are filed under the *names* that they share: an audit id, the hash of an etcd key, or a URL's
+path. A name must match, and the time too, since a client can reuse an audit id. An ambiguous match is no match.
 """
 
 from collections.abc import Hashable
@@ -13,31 +14,50 @@ from otelk8s.model.timestamps import MILLISECOND, SECOND
 
 _SLACK = 50 * MILLISECOND  # times are cut to milliseconds, and etcd has a clock of its own
 _LOGGING_DELAY = SECOND  # how long after a request's end the apiserver may write about it
-# Of several requests around one call, the caller's handler starts this soon before it, and no other's nearly so.
+# If several requests overlap one call to etcd, it is given to the one whose handler started within this time of it,
+# provided that the next nearest is this much further away.
 _CALL_FOLLOWS_HANDLER = 30 * MILLISECOND
 _SLOW_READ = 400 * MILLISECOND
+# In an outage, hundreds of calls on one lease can overlap a request. Only its first few can be told to be its own.
+_MOST_CALLS_TRIED = 32
 
 
 class Matcher:
-    """Knows the parts that are held, and answers whose each is. Names are of one cluster."""
+    """An index of the parts that are held. Parts of different clusters never match."""
 
     def __init__(self) -> None:
         self._index = Index()
+        # Answers are kept until the index changes, since the requests on one key all ask about the same parts.
+        self._requests: dict[Part, Part | None] = {}
+        self._handler_starts: dict[Part, int] = {}
 
     def add(self, part: Part) -> int:
+        self._forget_answers()
         return self._index.add(part, _filing_names(part))
 
     def remove(self, part: Part) -> None:
+        self._forget_answers()
         self._index.remove(part, _filing_names(part))
+
+    def _forget_answers(self) -> None:
+        self._requests.clear()
+        self._handler_starts.clear()
 
     def parts_of(self, request: Part) -> list[Part]:
         """The parts of a request that have not gone out, in the order of their times."""
         near = self._index.near(_names(request, "part"), request.start, request.end + _LOGGING_DELAY)
-        parts = [part for part in near if not part.used and self.request_of(part) is request]
-        return sorted(parts, key=lambda part: (part.start, part.end))
+        fitting = sorted((part for part in near if not part.used and _fits(part, request)), key=_times)
+        calls = [part for part in fitting if isinstance(part.fact, EtcdCall)]
+        untried = set(calls[_MOST_CALLS_TRIED:])
+        return [part for part in fitting if part not in untried and self.request_of(part) is request]
 
     def request_of(self, part: Part) -> Part | None:
         """The audit event that a part belongs to or, failing that, the "HTTP" record."""
+        if part not in self._requests:
+            self._requests[part] = self._find_request(part)
+        return self._requests[part]
+
+    def _find_request(self, part: Part) -> Part | None:
         if part.request and part.request.shown_by == "audit":
             return None
         near = self._index.near(_names(part, "request"), part.start - _LOGGING_DELAY, part.start + _SLACK)
@@ -59,9 +79,11 @@ class Matcher:
 
     def _handler_start(self, request: Part) -> int:
         """By the filters' latencies. Where the audit event has none, its "HTTP" record may."""
-        same_id = self._index.near([_id_name(request, "request")], request.start, request.start)
-        facts = (each.request for each in same_id if each.request and abs(each.start - request.start) <= _SLACK)
-        return max((fact.handler_start for fact in facts), default=request.start)
+        if request not in self._handler_starts:
+            same_id = self._index.near([_id_name(request, "request")], request.start, request.start)
+            facts = (each.request for each in same_id if each.request and abs(each.start - request.start) <= _SLACK)
+            self._handler_starts[request] = max((fact.handler_start for fact in facts), default=request.start)
+        return self._handler_starts[request]
 
     def time_beside_witnesses(self, request: Part) -> dict[str, int]:
         """For each cause, the longest that this request overlaps another which is a witness of that cause."""
@@ -75,6 +97,10 @@ class Matcher:
             )
             overlaps[cause] = max([0, *lengths])
         return overlaps
+
+
+def _times(part: Part) -> tuple[int, int]:
+    return part.start, part.end
 
 
 def _witnessed_cause(request: RequestFact) -> str:

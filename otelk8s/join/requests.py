@@ -44,8 +44,8 @@ class SentBlocks:
         return sent if sent and request.start - MILLISECOND <= sent.summary.start <= request.end else None
 
 
-def repeats_its_block(request: Part, parts: list[Part], earlier: SentBlock | None) -> bool:
-    """Whether an "HTTP" record has no time to show before its block. The block alone is then the trace."""
+def adds_nothing_to_block(request: Part, parts: list[Part], earlier: SentBlock | None) -> bool:
+    """Whether the request has only an "HTTP" record, and its block began within 100 ms of it."""
     starts = [part.start for part in parts if part.block] + ([earlier.summary.start] if earlier else [])
     is_http = request.request is not None and request.request.shown_by == "http"
     return is_http and any(start - request.start < _SHORTEST_WAIT_SHOWN for start in starts)

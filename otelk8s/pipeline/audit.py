@@ -4,9 +4,10 @@ from http import HTTPStatus
 
 import msgspec
 
+from otelk8s.enrich.redaction import HIDDEN
 from otelk8s.enrich.resources import Enricher
 from otelk8s.evidence.audit import AuditEvent, harmless_text
-from otelk8s.evidence.audit_forms import read_audit_event
+from otelk8s.evidence.audit_forms import read_audit_event, with_bodies_replaced
 from otelk8s.klog.lines import Tally
 from otelk8s.model.facts import AUDIT_EVENT, Fact
 from otelk8s.model.output import Output
@@ -41,8 +42,11 @@ class AuditStage:
         """Replace each record that is an audit event, and that arrived wrapped, with its parsed form."""
         found = []
         for record in records:
-            if record.text.startswith("{") and not record.event_name and (event := read_audit_event(record.text)):
-                found += self._records(Run(record.source, [record.text], [0], [record.origin]), [event], output)
+            text = record.text
+            if record.attributes and "auditID" in record.attributes:
+                text = text[text.find("{") :]  # a prefix, such as syslog's or grep's, may stand before the JSON
+            if text.startswith("{") and not record.event_name and (event := read_audit_event(text)):
+                found += self._records(Run(record.source, [text], [0], [record.origin]), [event], output)
             else:
                 found.append(record)
         return found
@@ -80,6 +84,8 @@ class AuditStage:
     ) -> list[Record]:
         """One record. An event with a body past `limits.line_length` is cut into several, as any long line is."""
         size = self._options.settings.limits.line_length
+        if len(text) > size and self._stages.redactor and self._stages.redactor.hides_bodies:
+            text = with_bodies_replaced(text, HIDDEN)  # once it is cut, nothing shows a later part to be of a body
         parts = [text[start : start + size] for start in range(0, len(text), size)]
         records = [Record(source, event.time, "", "", part, part, origin, event_name=AUDIT_EVENT) for part in parts]
         records[0].fact = fact

@@ -3,6 +3,7 @@
 Fluent Bit's JSON parser and the Collector's json_parser both do so. The rest of otelk8s reads only lines.
 """
 
+import json
 from collections.abc import Collection
 from typing import Any
 
@@ -15,6 +16,8 @@ AUDIT_KEYS = frozenset({"auditID", "stage"})
 # {"level":"warn","ts":"2026-06-22T01:56:46.197Z","caller":"txn/util.go:93","msg":"apply request took too long",...}
 # A shipper's parser may take `ts` away, to use as the record's time.
 ETCD_KEYS = frozenset({"level", "caller", "msg"})
+# Many programs log with zap, as etcd does. etcd has neither of these keys, which then hold the record's line.
+_KEYS_OF_OTHER_PROGRAMS = ("log", "message")
 _AUDIT_TIME_KEYS = ("requestReceivedTimestamp", "stageTimestamp")
 _FIRST_KEYS = ("kind", "apiVersion", "level", "ts", "auditID", "stage", "caller", "msg")  # as the programs print them
 _SHIPPERS_KEYS = ("log.", "k8s.", "logtag", "fluent.tag")
@@ -26,7 +29,9 @@ def has_record_keys(keys: Collection[Any]) -> bool:
 
 
 def is_record(value: Any) -> bool:
-    return isinstance(value, dict) and has_record_keys(value)
+    if not (isinstance(value, dict) and has_record_keys(value)):
+        return False
+    return "auditID" in value or not any(isinstance(value.get(key), str | bytes) for key in _KEYS_OF_OTHER_PROGRAMS)
 
 
 def is_original_line(text: str | bytes, record: dict[Any, Any]) -> bool:
@@ -47,6 +52,8 @@ def line_of(value: Any, stamp: int) -> str:
     if not is_record(value):
         return ""
     ordered = {key: value[key] for key in _FIRST_KEYS if key in value} | value
+    if "auditID" not in value:  # with spaces, as the body of any other record that came as a map has
+        return json.dumps(_as_printed(ordered), default=str, ensure_ascii=False)
     return msgspec.json.encode(_as_printed(ordered) | _time_taken_out(value, stamp)).decode()
 
 

@@ -47,6 +47,5 @@ if __name__ == "__main__":
     print(f"| recording | slow requests | {' | '.join(SOURCES)} |\n" + "| --- " * (2 + len(SOURCES)) + "|")
     for folder in sorted(SHARED.glob("outages/*")):
         known = labels_of(folder)
-        print(
-            f"| {folder.name} | {len(known)} | {' | '.join(score(folder, files, known) for files in SOURCES.values())} |"
-        )
+        scores = " | ".join(score(folder, files, known) for files in SOURCES.values())
+        print(f"| {folder.name} | {len(known)} | {scores} |")

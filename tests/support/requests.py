@@ -51,7 +51,8 @@ def http(*, start=RECEIVED, ms=2694, verb="PUT", url=URL, more='fl_priorityandfa
     header = logs.header(start + timedelta(milliseconds=ms), site="httplog.go:134")
     return (
         f'{header}"HTTP" verb="{verb}" URI="{url}" latency="{ms}ms" userAgent="helm/v3.14.0" '
-        f'audit-ID="{logs.AUDIT_ID}" srcIP="192.0.2.7:4412" apf_pl="workload-low" apf_fs="operators" {more}resp={status}'
+        f'audit-ID="{logs.AUDIT_ID}" srcIP="192.0.2.7:4412" apf_pl="workload-low" apf_fs="operators" '
+        f"{more}resp={status}"
     )
 
 

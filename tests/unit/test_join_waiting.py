@@ -1,9 +1,11 @@
 """The join as `serve` runs it: parts come in any order, wait a few seconds, and outlive a restart."""
 
+from datetime import timedelta
 from itertools import permutations
 
 import pytest
 
+from otelk8s.join import matching
 from otelk8s.model.settings import Join
 from otelk8s.model.sources import Source
 from tests.support import logs
@@ -152,3 +154,13 @@ def test_what_waits_on_disk_is_redacted_and_holds_no_body():
     held = b"".join(item for key, item in gateway.saved.items() if key.startswith("held:"))
     assert b"etcdserverpb.KV/Txn" in held
     assert not [secret for secret in (b"hunter2", b"db-password", b"192.0.2.7", b"deployer") if secret in held]
+
+
+def test_many_requests_and_calls_on_one_key_are_compared_a_bounded_number_of_times(monkeypatch):
+    compared, fits = [], matching._fits
+    monkeypatch.setattr(matching, "_fits", lambda *pair: compared.append(1) or fits(*pair))
+    moments = [HANDLER + timedelta(milliseconds=10 * number) for number in range(600)]
+    requests = [audit(start=moments[number], ms=59_000, auditID=other_id(number)) for number in range(60)]
+    calls = [etcd_call(start=HANDLER + 9 * (moment - HANDLER), ms=310) for moment in moments]
+    assert len(request_spans(convert(requests + calls))) == 60
+    assert len(compared) < 3 * len(requests) * len(calls)

@@ -11,6 +11,7 @@ from otelk8s.model.records import Origin, Record
 from otelk8s.model.sources import Source, pack_attributes
 from tests.support.logs import LOG, START, block
 from tests.support.reading import convert
+from tests.support.requests import audit
 
 HEADER = "E0314 09:26:55.000001       1 errors.go:77] "
 ALL = ("client", "names", "users")
@@ -223,3 +224,29 @@ def test_no_text_takes_quadratic_time(opening):
     for piece in COSTLY_PIECES:
         redactor.text(opening + piece * (20_000 // len(piece)) + HINTS)
     assert time.process_time() - began < 3
+
+
+SECRET = {"kind": "Secret", "metadata": {"labels": {}}, "data": {"password": "hunter2"}}
+WITH_A_BODY = audit(requestObject=SECRET)
+BODY_CARRIERS = {
+    "whole": WITH_A_BODY,
+    "cut short": WITH_A_BODY[:-3],
+    "behind a prefix": f"audit: {WITH_A_BODY}",
+    "in a string": json.dumps({"msg": f"got {WITH_A_BODY}"}),
+    "past the line length": audit(responseObject={"items": [SECRET] * 40_000}),
+    "a webhook's patch": audit(annotations={"patch.webhook.admission.k8s.io/round_0_index_0": json.dumps(SECRET)}),
+    "GKE's entry": json.dumps({"protoPayload": {"methodName": "io.k8s.core.v1.secrets.create", "request": SECRET}}),
+}
+
+
+@pytest.mark.parametrize("word", ["names", "users"])
+@pytest.mark.parametrize("form", BODY_CARRIERS)
+def test_no_part_of_an_audit_events_body_remains(form, word):
+    logs = convert([BODY_CARRIERS[form]], redact=[word]).logs
+    assert logs
+    assert "hunter2" not in repr(logs)
+
+
+@pytest.mark.parametrize("text", ['"watch apps/v1, Resource=deployments"', '"runtime/asm_amd64.s:1693"'])
+def test_names_leaves_what_only_looks_like_a_reference(text):
+    assert Redactor(["names"]).text(text) == text

@@ -164,6 +164,29 @@ def test_a_request_that_timed_out_has_failed_whatever_its_status():
     assert request_of([audit(), timeout]).attributes["error.type"] == "timeout"
 
 
+@pytest.mark.parametrize(
+    "prefix", ["cp-1 ", "[pod/kube-apiserver-a/kube-apiserver] ", "Mar 14 09:26:55 cp-1 audit: ", "audit.log:17:", " "]
+)
+def test_an_audit_event_behind_a_prefix_is_traced(prefix):
+    assert request_of([prefix + audit()]).span_id == request_of([audit()]).span_id
+
+
+def test_an_event_with_an_impossible_status_costs_no_other_its_trace():
+    output = convert([audit(status=10**30, auditID=other_id(1)), audit()])
+    assert len(output.logs) == 2
+    assert len(request_spans(output)) == 1
+
+
+def test_an_event_with_a_large_body_is_traced():
+    assert request_spans(convert([audit(responseObject={"items": ["x" * 1000] * 3000})]))
+
+
+def test_an_event_that_is_large_without_its_bodies_is_only_a_log():
+    output = convert([audit(sourceIPs=["192.0.2.7"] * 100_000)])
+    assert output.logs
+    assert not output.spans
+
+
 def test_no_body_reaches_a_span():
     secret = {"data": {"password": "hunter2"}}
     event = audit(status=422, message='Invalid value: "hunter2"', requestObject=secret, responseObject=secret)

@@ -40,7 +40,7 @@ CLUSTER = {"k8s.cluster.name": "prod"}
 
 
 def printed(record):
-    return json.dumps(record, separators=(",", ":"), ensure_ascii=False)
+    return json.dumps(record, separators=(",", ":") if "auditID" in record else None, ensure_ascii=False)
 
 
 def with_doubles(record):
@@ -98,4 +98,9 @@ def test_a_time_that_the_parser_took_out_is_put_back_only_where_it_is_exact(stam
 
 def test_any_other_record_still_has_its_line_under_a_line_key():
     (run,) = by_forward({"level": "info", "message": "a line"}).runs
+    assert run.texts == ["a line"] * 2
+
+
+def test_another_programs_zap_record_keeps_its_line_under_message():
+    (run,) = by_forward(ETCD | {"message": "a line"}).runs
     assert run.texts == ["a line"] * 2
