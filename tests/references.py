@@ -13,6 +13,7 @@ MARK = "<!-- `make docs` writes what follows. -->\n"
 
 
 def _keys(struct, prefix):
+    """A table row for each key of a section of the config file, and of the sections inside it."""
     for field in struct.fields:
         kind, description = field.type, ""
         if isinstance(kind, inspect.Metadata):
@@ -24,11 +25,18 @@ def _keys(struct, prefix):
         if isinstance(kind, inspect.StructType):
             yield from _keys(kind, f"{name}.")
             continue
-        default = "" if field.default in (msgspec.NODEFAULT, None, "", ()) else f"`{json.dumps(field.default)}`"
-        choices = (
-            f" ({', '.join(f'`{value}`' for value in kind.values)})" if isinstance(kind, inspect.LiteralType) else ""
-        )
-        yield f"| `{name}` | {'required' if field.required else default} | {description}{choices} |"
+        if isinstance(kind, inspect.LiteralType):
+            description += ". One of " + ", ".join(f"`{value}`" for value in kind.values)
+        yield f"| `{name}` | {_default(field, prefix)} | {description} |"
+
+
+def _default(field, prefix):
+    if field.required:  # only optional sections, such as `tls`, have required keys
+        section = prefix.rstrip(".").rpartition(".")[2]
+        return f"required if `{section}` is set"
+    if field.default in (msgspec.NODEFAULT, None, "", ()):
+        return ""
+    return f"`{json.dumps(field.default)}`"
 
 
 def tables():

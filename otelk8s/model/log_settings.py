@@ -27,12 +27,14 @@ class DropRule(Section, frozen=True):
 
 
 class Logs(Section, frozen=True):
-    min_severity: Annotated[Severity, Meta(description="Drop logs below this. Those with none are kept")] = "debug"
+    min_severity: Annotated[
+        Severity, Meta(description="Drop logs below this severity. Logs with no severity are kept")
+    ] = "debug"
     exclude_sources: Annotated[
         tuple[str, ...], Meta(description="Drop the logs of these `NAMESPACE/CONTAINER` patterns")
     ] = ()
     drop: Annotated[
-        tuple[DropRule, ...], Meta(description="Drop logs that fit a rule of `site`, `event_name` and `pattern`")
+        tuple[DropRule, ...], Meta(description="Rules for logs to drop, by `site`, `event_name` and `pattern`")
     ] = ()
     drop_start_up: Annotated[bool, Meta(description="Drop the routine lines of an apiserver's start")] = False
     audit_events: Annotated[

@@ -10,9 +10,9 @@ from msgspec import Meta, defstruct, field
 
 from otelk8s.model.sections import ClientTls, Listen, Section, ServerTls
 
-Token = Annotated[str, Meta(description="Senders must present this as a bearer token")]
+Token = Annotated[str, Meta(description="If set, senders must present this bearer token")]
 LineKeys = Annotated[tuple[str, ...], Meta(min_length=1, description="The keys that may hold a record's line")]
-Mechanism = Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="How to prove it")]
+Mechanism = Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="The SASL mechanism")]
 
 
 class ListenerSettings(Section, frozen=True):
@@ -24,7 +24,7 @@ class ListenerSettings(Section, frozen=True):
 
 class ForwardReceiver(ListenerSettings, frozen=True):
     listen: Listen = "127.0.0.1:24224"
-    shared_key: Annotated[str, Meta(description="Senders must pass the handshake with this key")] = ""
+    shared_key: Annotated[str, Meta(description="If set, senders must have this shared key")] = ""
 
 
 class GrpcReceiver(ListenerSettings, frozen=True):
@@ -55,7 +55,7 @@ RECEIVERS = {
 
 class Sasl(Section, frozen=True):
     username: Annotated[str, Meta(description="The SASL user")]
-    password: Annotated[str, Meta(description="Its password")]
+    password: Annotated[str, Meta(description="The SASL password")]
     mechanism: Mechanism = "PLAIN"
 
 
@@ -65,7 +65,7 @@ class KafkaReceiver(Section, frozen=True):
     brokers: Annotated[tuple[str, ...], Meta(min_length=1, description="`HOST:PORT` of one or more brokers")]
     topics: Annotated[tuple[str, ...], Meta(min_length=1, description="The topics to read")] = ("otelk8s",)
     group: Annotated[str, Meta(description="The consumer group that replicas share")] = "otelk8s"
-    session_seconds: Annotated[int, Meta(gt=0, description="How soon a dead replica's partitions move")] = 30
+    session_seconds: Annotated[int, Meta(gt=0, description="How long a dead replica keeps its partitions")] = 30
     tls: ClientTls | None = None
     sasl: Sasl | None = None
 

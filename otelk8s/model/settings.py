@@ -16,94 +16,133 @@ Protocol = Literal["grpc", "http/protobuf", "forward"]
 
 
 class Exporter(Section, frozen=True):
-    endpoint: Annotated[str, Meta(description="A URL; `http://` (for `forward`, `tcp://`) means no TLS")] = ""
-    protocol: Annotated[Protocol | None, Meta(description="`grpc` unless set; `forward` sends records back")] = None
-    signals: Annotated[tuple[OtlpSignal, ...], Meta(min_length=1, description="What to send by OTLP")] = (
+    endpoint: Annotated[
+        str, Meta(description="The backend's URL. `http://` means no TLS, as does `tcp://` for `forward`")
+    ] = ""
+    protocol: Annotated[
+        Protocol | None, Meta(description="The protocol, `grpc` unless set. `forward` sends records back to Fluent Bit")
+    ] = None
+    signals: Annotated[tuple[OtlpSignal, ...], Meta(min_length=1, description="The signals to send by OTLP")] = (
         "traces",
         "logs",
     )
-    headers: Annotated[dict[str, str], Meta(description="Sent with each request")] = {}
-    bearer_token_file: Annotated[str, Meta(description="A token, read again for each request")] = ""
-    compression: Annotated[Literal["gzip", "none"] | None, Meta(description="`none` unless set")] = None
+    headers: Annotated[dict[str, str], Meta(description="Headers to send with each request")] = {}
+    bearer_token_file: Annotated[str, Meta(description="A file with a bearer token, read for each request")] = ""
+    compression: Annotated[
+        Literal["gzip", "none"] | None, Meta(description="How to compress requests, `none` unless set")
+    ] = None
     timeout_seconds: Annotated[
-        Annotated[float, Meta(gt=0)] | None, Meta(description="For one request; 10 unless set")
+        Annotated[float, Meta(gt=0)] | None, Meta(description="How long one request may take, 10 unless set")
     ] = None
     max_batch_bytes: Annotated[int, Meta(gt=0, description="The largest request, before compression")] = 2 * MIB
     tls: ClientTls = field(default_factory=ClientTls)
-    shared_key: Annotated[str, Meta(description="`forward` only: the receiver's key")] = ""
-    tag_prefix: Annotated[str, Meta(min_length=1, description="`forward` only: put before each record's tag")] = (
-        "normalized."
-    )
+    shared_key: Annotated[str, Meta(description="For `forward`: the receiver's shared key")] = ""
+    tag_prefix: Annotated[
+        str, Meta(min_length=1, description="For `forward`: what to put before each record's tag")
+    ] = "normalized."
 
 
 class Queue(Section, frozen=True):
-    kind: Annotated[Literal["disk", "memory"], Meta(description="`memory` loses what it holds in a crash")] = "disk"
-    state_dir: Annotated[str, Meta(description="`$XDG_STATE_HOME/otelk8s` unless set. Keep it off etcd's disk")] = ""
+    kind: Annotated[
+        Literal["disk", "memory"], Meta(description="Where the queue is kept. A crash loses a queue in `memory`")
+    ] = "disk"
+    state_dir: Annotated[
+        str,
+        Meta(
+            description="The state directory; keep it off etcd's disk. The default is `$XDG_STATE_HOME/otelk8s`, "
+            "or `~/.local/state/otelk8s` if that variable is unset"
+        ),
+    ] = ""
     max_bytes: Annotated[
-        Annotated[int, Meta(gt=0)] | None, Meta(description="1 GiB on disk and 64 MiB in memory, unless set")
+        Annotated[int, Meta(gt=0)] | None,
+        Meta(description="The largest size of the queue: 1 GiB on disk or 64 MiB in memory, unless set"),
     ] = None
     when_full: Annotated[
-        Literal["push_back", "drop_oldest"], Meta(description="`drop_oldest` drops logs before traces")
+        Literal["push_back", "drop_oldest"],
+        Meta(description="Whether a full queue makes senders wait, or drops its oldest logs and then traces"),
     ] = "push_back"
-    dead_letter_bytes: Annotated[int, Meta(gt=0, description="When this is full, refused data stays in the queue")] = (
-        64 * MIB
-    )
+    dead_letter_bytes: Annotated[
+        int,
+        Meta(gt=0, description="The largest size of `dead-letters.jsonl`. Past it, refused data stays in the queue"),
+    ] = 64 * MIB
 
 
 class Admin(Section, frozen=True):
     listen: Listen = "127.0.0.1:9464"
-    jaeger_url: Annotated[str, Meta(description="The status page links its traces to this Jaeger")] = ""
-    grafana_url: Annotated[str, Meta(description="Or to this Grafana, whose Tempo data source has the uid `tempo`")] = (
-        ""
-    )
+    jaeger_url: Annotated[str, Meta(description="The Jaeger that the status page links its traces to")] = ""
+    grafana_url: Annotated[
+        str, Meta(description="The Grafana to link to instead. Its Tempo data source needs the uid `tempo`")
+    ] = ""
     silent_seconds: Annotated[
         float,
-        Meta(gt=0, description="How long a source may be silent before the status is red; an audit log, a third"),
+        Meta(
+            gt=0,
+            description="How long a source may send nothing before the status page turns red. "
+            "An audit log gets a third of this",
+        ),
     ] = 900
-    metrics_exporter: Annotated[str, Meta(description="Also send the process's own metrics to this OTLP exporter")] = ""
+    metrics_exporter: Annotated[
+        str, Meta(description="The name of an OTLP exporter that also gets otelk8s's own metrics")
+    ] = ""
 
 
 class Kubernetes(Section, frozen=True):
     enabled: Annotated[bool, Meta(description="Look up the cluster, nodes and pods in the Kubernetes API")] = False
-    kubeconfig: Annotated[str, Meta(description="The pod's service account, or the usual kubeconfig, unless set")] = ""
-    refresh_seconds: Annotated[float, Meta(gt=0, description="How long an answer is used before it is asked again")] = (
-        600
-    )
+    kubeconfig: Annotated[
+        str, Meta(description="A kubeconfig file. Unless set, the pod's service account or the usual file is used")
+    ] = ""
+    refresh_seconds: Annotated[
+        float, Meta(gt=0, description="How long the result of a look-up is used before it is repeated")
+    ] = 600
 
 
 class Join(Section, frozen=True):
     enabled: Annotated[bool, Meta(description="Make a trace of each slow or failed request from all its logs")] = True
     slow_ms: Annotated[int, Meta(gt=0, description="A request that takes longer is traced")] = 500
     failed_per_second: Annotated[
-        int, Meta(ge=0, description="The most quick 429 and 5xx answers that are traced, for each cluster")
+        int, Meta(ge=0, description="The most fast 429 and 5xx responses to trace, per cluster per second")
     ] = 20
-    wait_seconds: Annotated[float, Meta(gt=0, description="How long a request waits for its other parts")] = 5
-    max_bytes: Annotated[int, Meta(gt=0, description="Memory for waiting parts; past it, the oldest go out early")] = (
-        32 * MIB
-    )
+    wait_seconds: Annotated[
+        float, Meta(gt=0, description="How long a request waits for its records from the other logs")
+    ] = 5
+    max_bytes: Annotated[
+        int, Meta(gt=0, description="The most memory for waiting requests. Past it, the oldest are exported early")
+    ] = 32 * MIB
 
 
 class Settings(Section, frozen=True):
-    cluster: Annotated[str, Meta(description="For records that name no cluster")] = ""
-    node: Annotated[str, Meta(description="For records that name no node. Leave it unset on a gateway")] = ""
-    service: Annotated[str, Meta(description="For records that name no service or container")] = ""
-    resource: Annotated[dict[str, str], Meta(description="Further default resource attributes")] = {}
-    include: Annotated[tuple[str, ...], Meta(description="`NAMESPACE/CONTAINER` globs to process; all if empty")] = ()
+    cluster: Annotated[str, Meta(description="The `k8s.cluster.name` for records that have none")] = ""
+    node: Annotated[
+        str, Meta(description="The `k8s.node.name` for records that have none. Leave it unset on a gateway")
+    ] = ""
+    service: Annotated[str, Meta(description="The `service.name` for records with no service or container")] = ""
+    resource: Annotated[dict[str, str], Meta(description="Other resource attributes for records that lack them")] = {}
+    include: Annotated[
+        tuple[str, ...], Meta(description="`NAMESPACE/CONTAINER` patterns of the sources to process; all if empty")
+    ] = ()
     pass_unmatched: Annotated[
-        bool, Meta(description="Pass on, unchanged, the OTLP records that `include` does not match")
+        bool, Meta(description="Export, unchanged, the OTLP records that `include` does not match")
     ] = False
-    timezone: Annotated[str, Meta(description="For input that does not show its zone")] = "UTC"
+    timezone: Annotated[str, Meta(description="The time zone of input that does not show its own")] = "UTC"
     year: Annotated[
-        Annotated[int, Meta(ge=1980, le=2200)] | None, Meta(description="For input that does not show its year")
+        Annotated[int, Meta(ge=1980, le=2200)] | None, Meta(description="The year of input that does not show its own")
     ] = None
-    steps: Annotated[Literal["events", "spans"], Meta(description="Steps as span events or as child spans")] = "events"
-    trace_id_from_audit_id: Annotated[bool, Meta(description="Turn off where clients reuse audit ids")] = True
+    steps: Annotated[
+        Literal["events", "spans"], Meta(description="Whether a block's steps become span events or child spans")
+    ] = "events"
+    trace_id_from_audit_id: Annotated[
+        bool, Meta(description="Use a request's audit id as its trace id. Turn it off if clients reuse audit ids")
+    ] = True
     shorten_block_logs: Annotated[bool, Meta(description="Keep only the first line of a block that became a span")] = (
         False
     )
-    redact: Annotated[tuple[str, ...], Meta(description="`client`, `names`, `users`, or the key of any field")] = ()
-    hold_seconds: Annotated[float, Meta(gt=0, description="How long a part of a block waits for the rest")] = 90
-    shutdown_seconds: Annotated[float, Meta(ge=0, description="How long SIGTERM waits for the queue to drain")] = 10
+    redact: Annotated[
+        tuple[str, ...], Meta(description="What to hide: `client`, `names`, `users`, or the key of any field")
+    ] = ()
+    hold_seconds: Annotated[float, Meta(gt=0, description="How long an incomplete block waits for its other lines")] = (
+        90
+    )
+    shutdown_seconds: Annotated[float, Meta(ge=0, description="How long the queue may drain after SIGTERM")] = 10
     console: Annotated[bool, Meta(description="Draw each trace on standard output")] = False
     log_level: Annotated[LogLevel, Meta(description="The least severe of otelk8s's own messages to print")] = "info"
     logs: Logs = field(default_factory=Logs)
