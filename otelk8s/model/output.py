@@ -12,22 +12,22 @@ from otelk8s.model.sources import Source
 class Output(msgspec.Struct):
     """The result of one call to the pipeline, ready to be encoded or reported on."""
 
-    records: dict[Source, list[Record]] = {}  # by their source with all its resource attributes
-    in_order: list[Record] = []  # the same as they were read, with those that `include` left out
-    passed_by: list[Run] = []  # runs that `include` left out before they were read
-    excluded: int = 0  # how many lines and records `include` left out
+    records: dict[Source, list[Record]] = {}  # what may become logs, by source, with its resource attributes filled in
+    in_order: list[Record] = []  # all records in input order, including those that `include` excludes
+    passed_by: list[Run] = []  # runs that `include` excludes by their source alone, so they were never parsed
+    excluded: int = 0  # how many lines and records `include` excluded
     dropped_logs: Counter[str] = msgspec.field(default_factory=Counter)  # records that make no log, by the reason
 
     # Spans are made of these three. A block's record may have been in an earlier output.
     requests: list[JoinedRequest] = []
-    lone_blocks: list[JoinedBlock] = []  # those that joined no request
-    late_calls: list[JoinedCall] = []  # etcd's calls whose request had gone out
+    lone_blocks: list[JoinedBlock] = []  # blocks that joined no request, and so are the roots of their spans
+    late_calls: list[JoinedCall] = []  # etcd's calls that arrived after their request was exported
 
     audited: dict[Source, list[int]] = {}  # when each request in an audit log ended, slow or not
     refused: list[tuple[int, int]] = []  # the status and the end of each audited request that got a 401 or a 403
     joined_origins: list[list[Origin]] = []  # for each request, where its parts lie in a Kafka partition
     join_outcomes: Counter[str] = msgspec.field(default_factory=Counter)
-    contained: list[tuple[str, Exception]] = []  # errors that cost one record each, with the stage that raised them
+    contained: list[tuple[str, Exception]] = []  # errors that were caught for one record each, and where they arose
 
     def add_traces(self, other: "Output") -> None:
         """Take over what the join put in another output."""

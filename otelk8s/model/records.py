@@ -18,7 +18,7 @@ SEVERITIES = {"D": (5, "DEBUG"), "I": (9, "INFO"), "W": (13, "WARN"), "E": (17, 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """What a shipper sent beside a line's text."""
 
-    attributes: bytes = b""  # packed
+    attributes: bytes = b""  # the record's other keys, packed by `pack_attributes`
     severity: int = 0
     severity_text: str = ""
     trace_id: bytes = b""
@@ -39,7 +39,7 @@ class Stamps(Protocol):
 
 
 class PrintedDate(msgspec.Struct, frozen=True):
-    """A date with its year, which a klog header lacks. A block prints one, in the old dialect with its zone."""
+    """A date with its year, which a klog header lacks. A block prints one, and before 1.19 its zone too."""
 
     day: int  # the wall-clock midnight
     offset: int | None
@@ -60,7 +60,7 @@ class Chunk(msgspec.Struct):
 
     runs: list[Run]
     id: str = ""  # set where a resent chunk can be told from a new one
-    looped: int = 0  # records of our own that came back
+    looped: int = 0  # how many records were otelk8s's own output, sent back to it
     sourceless: bool = False  # some records did not say which process wrote them
 
 
@@ -100,7 +100,7 @@ class Trace(msgspec.Struct, gc=False, tag=True):
 
 
 class Block(msgspec.Struct, gc=False):
-    """One `Trace[N]` block."""
+    """The lines that kube-apiserver logs for one slow request, each of which has `Trace[N]`, once parsed."""
 
     number: int
     identity: str
@@ -120,13 +120,13 @@ class Record(msgspec.Struct, gc=False):
     time: int
     severity: str  # klog's letter, D for debug, or empty
     site: str  # file.go:123
-    message: str
-    text: str
+    message: str  # without the klog header
+    text: str  # the whole record as it was printed, out of its wrappings
     origin: Origin | None = None
     attributes: dict[str, Any] | None = None
     block: Block | None = None
-    joined: Sequence[Origin | None] = ()  # the origin of each line, where there are several
-    event_name: str = ""  # set where the record is known evidence
+    joined: Sequence[Origin | None] = ()  # the origin of each of its lines, if it has several; unrelated to the join
+    event_name: str = ""  # set for a known failure or an audit event
     fact: Fact | None = None  # what it says about a slow or failed request
     trace_id: bytes = b""  # of the request that it names; a block has its own ids
     span_id: bytes = b""

@@ -1,21 +1,21 @@
-"""What the store, the Kafka lane and shutdown know of data that is held between chunks."""
+"""The interface through which `serve` saves, restores and releases the data that is held between chunks."""
 
 from collections.abc import Iterable, Mapping
 from typing import Protocol, TypeVar
 
 from otelk8s.model.records import Origin
 
-# A key of `changes` that starts so is one of the join's items. Any other is the key of a source.
+# Keys of `Stage.changes` with this prefix belong to the joiner. Any other is the assembler's, and names a source.
 HELD_ITEM = "held:"
 
 Released_co = TypeVar("Released_co", covariant=True)
 
 
 class Stage(Protocol[Released_co]):
-    """A part of the pipeline that holds data until the rest of it arrives, such as half of a block.
+    """Anything in the pipeline that holds data until the rest of it arrives, such as an incomplete block.
 
-    `now` is in seconds, on a clock that runs only while input is accepted. That way an outage of the backend does not
-    use up the time that held data may wait.
+    `now` is in seconds on the hold clock, which runs only while input is accepted. That way an outage of the backend
+    does not use up the time that held data may wait.
     """
 
     @property

@@ -1,7 +1,8 @@
-"""Log text that is shown to people stays text."""
+"""Escapes and formats text for display, so that a log's content cannot act on a terminal."""
 
 import re
 
+# Control characters such as ESC, line separators, marks that reverse the text's direction, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
