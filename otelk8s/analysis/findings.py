@@ -63,6 +63,7 @@ class Findings:
         self.operations: dict[tuple[str, str], Operation] = {}
         self.refusals: dict[int, Refusals] = {}  # by their status
         self.sources: dict[str, Activity] = {}
+        self.saw_audit_events = False
         self._detail_bytes = 0
         self._latest = 0  # the time of the last record that was read
         self._undated: list[tuple[Source, Record]] = []
@@ -73,6 +74,7 @@ class Findings:
         if self._undated:
             self._add_undated()
         for source, ends in output.audited.items():
+            self.saw_audit_events = True
             if ends:
                 activity = self.activity_of(source)
                 activity.cover(min(ends), max(ends))
@@ -110,7 +112,7 @@ class Findings:
             self._latest = record.time
             activity.cover(record.time, record.time)
             activity.is_klog = activity.is_klog or bool(record.site)
-            if record.severity:
+            if record.severity or record.event_name:
                 activity.first_logged = min(activity.first_logged or record.time, record.time)
             if record.block:
                 activity.blocks += is_apiserver_work(record.block.root, source)

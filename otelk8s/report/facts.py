@@ -20,6 +20,7 @@ from otelk8s.report.filters import Filters as Filters
 from otelk8s.report.incident_facts import Json as Json
 from otelk8s.report.incident_facts import incident_json
 from otelk8s.report.verdict import dominant_client, findings_in
+from otelk8s.report.verdict_inputs import faults_of_the_input
 
 SCHEMA_VERSION = 1
 _ONLY_BLOCKS = "The log holds only the slow requests (over 500 ms), and none of their time in authentication or queues."
@@ -64,6 +65,7 @@ def gather(findings: Findings, filters: Filters, unreadable: Sequence[str] = (),
         verdict += _notes(findings, requests, minor, activities, any_incident=bool(incidents))
     elif not verdict:
         verdict = [_under_filters(filters, requests, every_request, every_incident)]
+    verdict = [*faults_of_the_input(findings, every_request), *verdict]
     if unreadable:
         verdict.append(f"This is not the whole picture: {counted(len(unreadable), 'input')} could not be read.")
 

@@ -192,7 +192,7 @@ def what_silence_means(findings: Findings, activities: Sequence[Activity], *, an
         else:
             reason = "A followed log or another stream is long, and not slow."
         yield f"No slow requests in this log. {reason}"
-    else:
+    elif activities or not findings.saw_audit_events:
         programs = listed(sorted({_speaker(program_of(each.source)) for each in activities}))
         whose = f"This is the log of {programs}, which" if programs else "There is no log yet, so this"
         yield f"{whose} cannot show the apiserver's slow requests. kube-apiserver's audit log does."

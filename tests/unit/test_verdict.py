@@ -10,6 +10,7 @@ from otelk8s.report.filters import node_filter
 from otelk8s.report.terminal import Terminal
 from tests.support.logs import ETCD_WAIT, block
 from tests.support.reports import APISERVER, AUDIT, ETCD, at, etcd_line, facts_of, line, slow_request, verdict_of
+from tests.support.requests import other_id
 
 STALL = block(1, at(0), 900, ETCD_WAIT)
 
@@ -65,6 +66,18 @@ def test_an_audit_log_of_refusals_does_not_read_as_healthy(status):
 def test_a_few_forbidden_requests_are_ordinary():
     events = [slow_request(number, number, "", ms=1, status=200 if number % 5 else 403) for number in range(50)]
     assert verdict_of({AUDIT: events}).startswith("No slow requests among the 50 requests")
+
+
+@pytest.mark.parametrize(("hours", "zone"), [(2, "+02:00"), (-5.5, "-05:30")])
+def test_a_log_in_another_zone_than_its_audit_log_says_which_flag_to_give(hours, zone):
+    fields = f"audit-id:{other_id(1)},url:/api/v1/pods,verb:PUT"
+    files = {AUDIT: [slow_request(1, 0, "etcd")], APISERVER: block(1, at(hours * 3600 + 1), 900, fields=fields)}
+    assert facts_of(files).verdict[0].endswith(f"give --timezone={zone}.")
+
+
+def test_an_audit_log_with_no_finished_request_says_so():
+    (verdict,) = facts_of({AUDIT: [slow_request(1, 0, "", stage="RequestReceived")]}).verdict
+    assert "ResponseComplete" in verdict
 
 
 def test_a_flood_of_lists_names_its_client_before_etcd():

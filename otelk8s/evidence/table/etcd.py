@@ -72,7 +72,7 @@ CERTIFICATE_REJECTED = Failure(
     "--etcd-certfile (kubeadm certs check-expiration), and the nodes' clocks.",
     sample='grpc: addrConn.createTransport failed to connect to {Addr: "127.0.0.1:2379"}. Err: x509: certificate '
     "has expired or is not yet valid",
-    cues=(*_CLIENT, "rafthttp: health check", "prober detected unhealthy status", "failed to reach the peer URL"),
+    cues=(*_CLIENT, "health check for peer", "prober detected unhealthy status", "failed to reach the peer URL"),
     also=_TLS_ERRORS,
     unless=_NOT_ETCD,
     names=_ADDRESS,
@@ -87,6 +87,7 @@ CLIENT_REJECTED = replace(
     sample="rejected connection on client endpoint: remote error: tls: bad certificate",
     cues=("rejected connection",),
     info_openings=("embed: rejected connection",),
+    as_plain_text="also",
     fewest=3,
     slows_requests=False,
 )
@@ -129,7 +130,8 @@ DISK_SLOW = Failure(
     next_check="Check the disk under etcd's data directory: etcd_disk_wal_fsync_duration_seconds, its IOPS limit, "
     "and what else writes to it.",
     sample="slow fdatasync",
-    cues=("slow fdatasync", "wal: sync duration of"),
+    cues=("slow fdatasync", "sync duration of"),
+    control_plane_only=True,
     as_plain_text="also",
 )
 SQL_SLOW = Failure(
@@ -201,6 +203,18 @@ SOCKET_UNREACHABLE = replace(
     also=("kine.sock", "etcd"),  # any other socket is a plugin's or the container runtime's
     unless=_NOT_ETCD,
 )
+NOT_READY = Failure(
+    event="k8s.etcd.not_ready",
+    cause="etcd",
+    weight="outage",
+    title="etcd that k3s or RKE2 goes on waiting for",
+    next_check="Read etcd's own log, and check that most of its members are up and can reach each other.",
+    sample="Failed to test data store connection: context deadline exceeded",
+    cues=("Failed to test data store connection", "Failed to test etcd connection"),
+    info_openings=("Failed to test ",),
+    fewest=4,
+    usual_at_start=True,
+)
 TIMED_OUT = Failure(
     event="k8s.etcd.timed_out",
     cause="etcd",
@@ -217,13 +231,14 @@ PEER_UNREACHABLE = Failure(
     sample="prober detected unhealthy status: dial tcp 192.0.2.12:2380: connect: connection refused",
     cues=(
         "prober detected unhealthy status",
-        "rafthttp: health check for peer",
+        "health check for peer",
         "failed to reach the peer URL",
         "(overloaded network)",
         "cluster ID mismatch",
     ),
     names=_ADDRESS,
     fewest=4,
+    as_plain_text="also",
     usual_at_start=True,
 )
 CLOCK_DRIFT = Failure(
@@ -310,6 +325,7 @@ ROWS = (
     NETWORK_FAILED,
     UNREACHABLE,
     SOCKET_UNREACHABLE,
+    NOT_READY,
     TIMED_OUT,
     PEER_UNREACHABLE,
     CLOCK_DRIFT,
