@@ -40,9 +40,9 @@ class Inputs:
     def __iter__(self) -> Iterator[Output]:
         for run in self._reader.runs(self._names):
             yield self.pipeline.feed_file(run, time.time_ns())
-        if self._reader.logs_read and not self.tally.marked:
-            self.tally.marked = 1  # only klog and audit events are counted there, and etcd's records are input too
         yield from self.pipeline.close()
+        # The pipeline counts klog and audit events. That leaves out etcd's records, and takes in minikube's own.
+        self.tally.marked = int(self._reader.has_records)
 
     @property
     def unreadable(self) -> list[str]:

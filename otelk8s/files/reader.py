@@ -24,6 +24,10 @@ _NO_RECORDS = (
     "holds neither a klog record nor a Trace block, an audit event or a record of etcd;"
     " is it a Kubernetes component's log?"
 )
+_ONLY_MINIKUBES_OWN = (
+    "holds only minikube's own log, and none of the control plane or the kubelet. `minikube logs` leaves those out"
+    " when the cluster's machine is stopped or cannot be reached; check `minikube status`, and run it again"
+)
 
 Days = Callable[[], Iterable[int]]
 
@@ -50,7 +54,7 @@ class Reader:
         year_is_given: bool = False,
         service_is_given: bool = False,
         on_read: Callable[[int], None] = lambda _: None,
-        count_records: Callable[[], int] = int,
+        count_records: Callable[[], int] = lambda: 0,
     ) -> None:
         self._longest_line = longest_line
         self._year_is_given = year_is_given
@@ -58,7 +62,9 @@ class Reader:
         self._on_read = on_read
         self._count_records = count_records
         self.failures: list[str] = []
-        self.logs_read = 0
+        self.has_records = False
+        self._logs_read = 0
+        self._minikubes_logs_read = 0
         self.skipped = 0
         self.interrupted = False
 
@@ -74,10 +80,14 @@ class Reader:
 
     def _checked(self, name: str, runs: Iterator[Run]) -> Iterator[Run]:
         """An input that the user names must hold records."""
-        before = self.logs_read, len(self.failures), self._count_records()
+        logs, minikubes_logs = self._logs_read, self._minikubes_logs_read
+        failures, records = len(self.failures), self._count_records()
         yield from runs
-        if (self.logs_read, len(self.failures), self._count_records()) == before:
-            self.failures.append(f"{name} {_NO_RECORDS}")
+        is_minikubes = self._minikubes_logs_read > minikubes_logs
+        if self._logs_read > logs or (self._count_records() > records and not is_minikubes):
+            self.has_records = True
+        elif len(self.failures) == failures:
+            self.failures.append(f"{name} {_ONLY_MINIKUBES_OWN if is_minikubes else _NO_RECORDS}")
 
     def _file(self, name: str) -> File:
         return file_on_disk(name, self._on_read, self._interrupt)
@@ -119,8 +129,9 @@ class Reader:
                     if is_named:
                         raise
                     self.skipped += 1
-        self.logs_read += reading.has_records
-        if reading.has_records:
+        self._logs_read += reading.has_records
+        self._minikubes_logs_read += reading.has_minikubes_own
+        if reading.has_records or reading.has_minikubes_own:
             self.skipped += reading.skipped_sections
         elif not (is_named or nested):
             self.skipped += len(log.files)

@@ -4,7 +4,7 @@ import pickle
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, dropwhile, groupby
+from itertools import chain, dropwhile, groupby, takewhile
 from operator import itemgetter
 
 import msgspec
@@ -12,7 +12,14 @@ from msgspec.structs import replace
 
 from otelk8s.files import dates
 from otelk8s.files.archives import MAGIC_LENGTH, is_archive
-from otelk8s.files.components import APISERVER, component_of, holds_records, is_audit_or_etcd
+from otelk8s.files.components import (
+    APISERVER,
+    MINIKUBE,
+    component_of,
+    holds_records,
+    is_audit_or_etcd,
+    is_minikubes_own,
+)
 from otelk8s.files.decoding import Unreadable, decompress, peek
 from otelk8s.files.forms import read_lines, until_failure
 from otelk8s.files.lines import WINDOW, Batches
@@ -28,12 +35,18 @@ from otelk8s.wrappings.order import is_newest_first
 _RUN_LINES = 1000
 _LOOK_AHEAD_LENGTH = 8 * WINDOW
 _LINE_COST = 8  # so that blank lines also fill the look-ahead
-_LINE_START = re.compile(rf'{MARK.pattern}|\{{\s*+"', re.ASCII)
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d[T ]")
+# Where a line's own text starts, behind any prefix: at `I0304 10:00:01.100200 11 a.go:1]`, `Trace[7]:` or `{"level"`,
+# or at the level between tabs in etcd's console format.
+_LINE_START = re.compile(rf'{MARK.pattern}|\{{\s*+"|\t(?:debug|info|warn|error|panic|fatal)\t', re.ASCII)
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d[T ]")  # 2025-03-04T
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")  # 10:00:01
 # A prefix that names no source: times, numbers and levels, a container runtime's, or CoreDNS's `[INFO] plugin/x: `.
+#   2025-03-04T10:00:01.1Z stderr F
 _NAMELESS_PREFIX = re.compile(r"[^a-z]*+(?:std(?:out|err) [FP] )?[^a-z]*+(?:plugin/\S+ .*)?")
 # Kubernetes objects as JSON or YAML. They are no log, though a pod's status may quote one.
+#   {"kind": "PodList", "apiVersion": "v1"          or, in YAML, `apiVersion: v1` above `items:`
 _OBJECT_LIST = re.compile(r'\{\s*+"kind": ?"\w*List",\s*+"apiVersion": ?"(?!audit)|apiVersion: \S++\nitems:')
+#   {"kind": "Pod", "apiVersion": "v1"              or, in YAML, `apiVersion: v1`
 _OBJECT = re.compile(r'(?:---\n)?apiVersion: |\{\s*+(?:"kind": ?"\w++",\s*+)?"apiVersion": ?"(?!audit)')
 
 
@@ -43,8 +56,9 @@ class Reading(msgspec.Struct):
     is_named: bool = True  # by the user; one that was found in a directory or an archive is skipped if it is no log
     year_is_given: bool = False
     service_is_given: bool = False
-    neighbours_days: Callable[[], Iterable[int]] = tuple  # days on which the logs beside it were written
+    neighbours_days: Callable[[], Iterable[int]] = lambda: ()  # days on which the logs beside it were written
     has_records: bool = False
+    has_minikubes_own: bool = False  # its records are read, but they are not the cluster's
     skipped_sections: int = 0
 
 
@@ -78,8 +92,13 @@ def _section_runs(batches: Batches, source: Source, reading: Reading, bundle_day
     if _OBJECT_LIST.match(start) or (_OBJECT.match(start) and not reading.is_named):
         reading.skipped_sections += 1
         return
-    if not reading.is_named and not any(holds_records("\n".join(lines)) for lines in ahead):
-        ahead, batches = _look_ahead(dropwhile(lambda lines: not holds_records("\n".join(lines)), batches))
+    writer = source.service or source.container or _file_name(source.name)
+
+    def is_log(lines: list[str]) -> bool:
+        return holds_records("\n".join(lines), writer)
+
+    if not reading.is_named and not any(map(is_log, ahead)):
+        ahead, batches = _look_ahead(dropwhile(lambda lines: not is_log(lines), batches))
     if not ahead:
         return
     sample = [*ahead[0], *ahead[-1]] if len(ahead) > 1 else ahead[0]
@@ -88,20 +107,28 @@ def _section_runs(batches: Batches, source: Source, reading: Reading, bundle_day
         source = replace(source, service=_service_of(sample, source.name, reading))
     date_hint = _date_hint(ahead, any(each.stamp for each in opened), reading, bundle_days)
     if is_newest_first((each.stamp, each.text) for each in opened[: len(ahead[0])]):
-        batches = _reversed(batches)
+        batches = _reversed(batches, _heading_length(ahead[0]))
+    reading.has_minikubes_own |= source.service == MINIKUBE
     for lines in batches:
-        reading.has_records = reading.has_records or holds_records("\n".join(lines))
+        reading.has_records = reading.has_records or (source.service != MINIKUBE and is_log(lines))
         yield Run(source, lines, [0] * len(lines), [None] * len(lines), date_hint)
+
+
+def _file_name(source_name: str) -> str:
+    """The last part of a path, or of a section's title."""
+    return re.split("[/:]", source_name)[-1]
 
 
 def _service_of(lines: list[str], path: str, reading: Reading) -> str:
     """The program that the lines show, or empty text to leave that to their wrappings or to the default."""
+    text = "\n".join(lines)
+    if is_minikubes_own(text):
+        return MINIKUBE
     for line in lines:
         start = _LINE_START.search(line, 0, LONGEST_PREFIX)
         if start and not _NAMELESS_PREFIX.fullmatch(line, 0, start.start()):
             return ""
-    text = "\n".join(lines)
-    component = component_of(text, re.split("[/:]", path)[-1])
+    component = component_of(text, _file_name(path))
     # For a klog file that the user names, their word comes first, and the apiserver is the default anyway.
     is_left_to_the_user = reading.is_named and (reading.service_is_given or component == APISERVER)
     return "" if is_left_to_the_user and not is_audit_or_etcd(text) else component
@@ -140,7 +167,10 @@ def _even_batches(batches: Batches) -> Batches:
 
 
 def _look_ahead(batches: Batches) -> tuple[list[list[str]], Batches]:
-    """The batches up to the first block's date, and all the batches again. A pipe is not waited for."""
+    """Return the batches that were read ahead, and an iterator that starts again from the first of them.
+
+    It reads until a block shows its date, the look-ahead is full, or a pipe is idle.
+    """
     ahead: list[list[str]] = []
     length = 0
     for lines in batches:
@@ -167,13 +197,28 @@ def _peek_inside(line: str) -> envelopes.Opened:
     return envelopes.Opened(line, Source(), parse_instant(line[day.start() :]) if day else 0)
 
 
-def _reversed(batches: Batches) -> Batches:
-    """The last line first. The lines pass through a temporary file, so that memory does not grow with the input."""
+def _heading_length(lines: list[str]) -> int:
+    """How many lines stand above an export's first row, as Grafana's `Common labels: ...` does.
+
+    A row is JSON or has a time. Where rows are bare klog, a line without either may be the end of a record.
+    """
+    heading = list(takewhile(lambda line: not (line.startswith(("{", "[")) or _TIME_OF_DAY.search(line)), lines))
+    return 0 if len(heading) == len(lines) or any(map(MARK.match, lines)) else len(heading)
+
+
+def _reversed(batches: Batches, heading_length: int) -> Batches:
+    """The heading, and then the other lines from the last to the first.
+
+    The lines pass through a temporary file, so that memory does not grow with the input.
+    """
+    first = next(batches)
+    heading = first[:heading_length]
     with tempfile.TemporaryFile() as spool:
         positions = []
-        for lines in filter(None, batches):
+        for lines in filter(None, chain([first[heading_length:]], batches)):
             positions.append(spool.tell())
             pickle.dump(lines[::-1], spool)
         for position in reversed(positions):
             spool.seek(position)
-            yield pickle.load(spool)  # written just above
+            yield heading + pickle.load(spool)  # written just above
+            heading = []

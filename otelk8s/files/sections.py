@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from otelk8s.files.components import MINIKUBE
 from otelk8s.files.lines import Batches
 from otelk8s.model.sources import Source, named_source
 
@@ -13,12 +14,12 @@ from otelk8s.model.sources import Source, named_source
 _DUMP = re.compile(
     r"==== (?P<edge>START|END) logs for container (?P<container>\S+) of pod (?P<namespace>[^\s/]+)/(?P<pod>\S+) ====$"
 )
-# `minikube logs`, whose older releases put a star in front, and `tail` with several files.
+# `minikube logs`, and `tail` with several files. The margin is an older minikube's star, or a paste's indent or quote.
 #   ==> kube-apiserver [1b2c3d4e5f60] <==      * ==> kubelet <==      ==> /var/log/kube-apiserver.log <==
-_TITLE = re.compile(r"[\s*]{0,16}==> (?P<title>(?P<name>.{1,1000}?)(?P<id> \[[^\]]{1,200}\])?) <==$")
+_TITLE = re.compile(r"(?P<margin>[\s*>]{0,32})==> (?P<title>(?P<name>.{1,1000}?)(?P<id> \[[^\]]{1,200}\])?) <==$")
 _NOT_LOGS = {"Audit", "container status", "describe nodes", "dmesg", "kernel"}
 _SERVICES = {
-    "Last Start": "minikube",
+    "Last Start": MINIKUBE,
     "kubelet": "kubelet",
     "Docker": "dockerd",
     "containerd": "containerd",
@@ -30,9 +31,11 @@ _LONGEST_MARKER = 1200
 def split_sections(batches: Batches, whole: Source) -> Iterator[tuple[Source | None, list[str]]]:
     """Each batch with the source of its section: `whole` outside any, and None in one that is no log.
 
-    A title is the first line of its section. A dump's markers are left out, so that END continues no record.
+    A title is the first line of its section, and its margin is taken off the section's lines. A dump's markers are
+    left out, so that END continues no record.
     """
     source: Source | None = whole
+    margin = ""
     for lines in batches:
         start = 0
         for position in [at for at, line in enumerate(lines) if "==" in line[-8:]]:
@@ -44,11 +47,21 @@ def split_sections(batches: Batches, whole: Source) -> Iterator[tuple[Source | N
             while section and not section[-1].strip(" \t*>"):
                 section.pop()
             if section:
-                yield source, section
-            source = _source_after(marker, whole)
+                yield source, _without_margin(section, margin)
+            source, margin = _source_after(marker, whole), marker.groupdict().get("margin", "")
             start = position + 1 if marker.re is _DUMP else position
         if start < len(lines) or not lines:
-            yield source, lines[start:]
+            yield source, _without_margin(lines[start:], margin)
+
+
+def _without_margin(lines: list[str], margin: str) -> list[str]:
+    """Some releases of minikube put the star only before a section's first line, and indent the others as usual."""
+    if not margin:
+        return lines
+    indent = margin.partition("*")[0]
+    star = margin.removeprefix(indent)
+    bare_margins = (margin.rstrip(), indent.rstrip())  # of an empty line, once an editor has trimmed it
+    return ["" if line in bare_margins else line.removeprefix(indent).removeprefix(star) for line in lines]
 
 
 def _source_after(marker: re.Match[str], whole: Source) -> Source | None:

@@ -17,6 +17,7 @@ _LINE_END = re.compile(r"[\r\n]")
 _INSIGHTS_TITLE = "**CloudWatch Logs Insights**"
 _INSIGHTS_GROUP = re.compile(r"^log-group-names: (\S+) *+\r?$", re.MULTILINE)
 _MARKDOWN_HEADER = re.compile(r"^(\|.*+)\n\|[-:| ]++\r?$", re.MULTILINE)  # | @message |, above | --- |
+_RULE = re.compile(r"-{3,}+ *+\r?\n")  # CloudWatch's console draws one above the table, and one below
 _MARKDOWN_BAR = re.compile(r"(?<!\\)\|")
 
 
@@ -83,10 +84,14 @@ def _fitted(cells: list[str], columns: Columns, delimiter: str) -> list[str]:
 
 def markdown_lines(line: str, buffer: Buffer) -> Batches | None:
     """The table that starts at `line`, or None."""
-    if not line.startswith(("|", _INSIGHTS_TITLE)):
+    rule = _RULE.match(line)
+    if not (rule or line.startswith(("|", _INSIGHTS_TITLE))):
         return None
     text = buffer.ahead(_LONGEST_HEADER)
-    table = _MARKDOWN_HEADER.match(text) if line.startswith("|") else _MARKDOWN_HEADER.search(text)
+    if line.startswith(_INSIGHTS_TITLE):
+        table = _MARKDOWN_HEADER.search(text)
+    else:
+        table = _MARKDOWN_HEADER.match(text, rule.end() if rule else 0)
     if not table:
         return None
     group = _INSIGHTS_GROUP.search(text, 0, table.start())

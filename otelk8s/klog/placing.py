@@ -23,6 +23,9 @@ class Placer:
     def time_of(self, clock: Clock, line: Line, header: Header) -> int:
         return clock.read(line, header, self._calendar, self.wall) if header else 0
 
+    def syslog_time(self, clock: Clock, line: Line) -> int:
+        return clock.read_syslog(line.prefix, self._calendar, self.wall)
+
     def read_block(
         self, clock: Clock, number: int, first: Line, header: Header, pieces: list[str], near: int
     ) -> tuple[Block, int]:
@@ -62,4 +65,4 @@ class Placer:
 
     def _undated(self, clock: Clock, line: Line) -> int:
         """For a block with no instant anywhere near: by syslog's prefix, else within the last day."""
-        return clock.read_syslog(line.prefix, self._calendar, self.wall) or self.wall - DAY // 2
+        return self.syslog_time(clock, line) or self.wall - DAY // 2

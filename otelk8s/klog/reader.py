@@ -128,7 +128,7 @@ class LineReader:
             state.clock.saw(line.stamp)
         self._tally.marked += _is_json_klog(line)
         line.text = line.prefix + line.text
-        self._maker.add_log(state, [line], line.stamp or state.clock.last)
+        self._maker.add_log(state, [line], self._maker.headerless_time(state, line))
 
     def _hand_over(self, state: SourceState, draft: Draft, now: float) -> None:
         """Give a piece to its block. The draft stays, empty, for any text that follows the piece."""

@@ -54,6 +54,13 @@ class RecordMaker:
     def log_time(self, state: SourceState, line: Line, header: re.Match[str]) -> int:
         return self._placer.time_of(state.clock, line, header) or line.stamp or state.clock.last
 
+    def headerless_time(self, state: SourceState, line: Line) -> int:
+        """In the journal, etcd up to 3.4 prints no time on any line, so the journal's own is all that there is."""
+        known = line.stamp or state.clock.last
+        if known or state.source.service != "etcd":
+            return known
+        return self._placer.syslog_time(state.clock, line)
+
     def add_one_line_logs(self, state: SourceState, stretch: Stretch, start: int, stop: int) -> None:
         """Add a record for each of these lines, which have headers."""
         read_time, skip_info = state.clock.read_in_cached_minute, self._options.skip_info

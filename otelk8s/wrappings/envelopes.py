@@ -175,7 +175,7 @@ def open_envelope(whole: str, document: Document, source: Source, stamp: int, sh
     has_header = bool(mark and mark["severity"])
     of_a_vendor = key != "msg" and not _OWN_KEYS.isdisjoint(document)
     if not key or not (mark or holds_json or of_a_vendor or shape in shapes):
-        return Opened(whole, source, stamp, _parsed(document, "" if key == "msg" else key), final=True)
+        return Opened(whole, source, stamp, parsed_record(document, "" if key == "msg" else key), final=True)
     if has_header and len(shapes) < _MOST_SHAPES:
         shapes.add(shape)
     source = _source_named_by(source, document)
@@ -198,7 +198,7 @@ def _audit_event(whole: str, event: Document, source: Source, stamp: int) -> Ope
 
 def _klog_json(message: str, document: Document, source: Source, stamp: int) -> Opened:
     """`--logging-format=json` has no warnings, and marks an error by leaving out `v`."""
-    parsed = _parsed(document, "msg")
+    parsed = parsed_record(document, "msg")
     parsed.severity, parsed.is_klog = "I" if "v" in document else "E", True
     return Opened(message, source, stamp, parsed, final=not MARK.match(message))
 
@@ -207,7 +207,7 @@ def _severity(document: Document) -> str:
     return _SEVERITIES.get(str(document.get("level") or document.get("severity") or "")[:3].upper(), "")
 
 
-def _parsed(document: Document, left_out: str) -> Parsed:
+def parsed_record(document: Document, left_out: str) -> Parsed:
     """A structured record's severity and call site, and its other keys as attributes."""
     caller = document.get("caller")
     site = caller if isinstance(caller, str) and _SITE.fullmatch(caller) else ""

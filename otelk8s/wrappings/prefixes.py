@@ -46,6 +46,11 @@ LAYERS = (
     _layer(rf"(?:{LEVEL}\s)?{_TIME}(?:[ \t]|$)"),
     # journalctl: Mar 14 09:26:50 node-1 k3s[812]:
     _layer(rf"(?:<\d{{1,3}}>)?(?:{_MONTH}) +\d\d? \d\d:\d\d:\d\d(?:\.\d+)? {_NODE} {_PROGRAM}"),
+    # journalctl -o short-full: Fri 2025-03-14 09:26:50 UTC node-1 k3s[812]:
+    # A zone's letters, such as CST, do not say its offset, so of those only UTC gives an instant.
+    _layer(rf"[A-Z][a-z]{{2}} (?P<time>{ISO_TIME} (?:[A-Z]{{2,5}}|[+-]\d{{2,4}})) {_NODE} {_PROGRAM}"),
+    # journalctl -o short-unix or short-monotonic: 1741944410.000100 node-1 k3s[812]:
+    _layer(rf"(?:\d{{10}}\.\d{{6}}|\[ *\d{{1,9}}\.\d{{6}}\]) {_NODE} (?=\S+\[\d+\]:){_PROGRAM}"),
     # kubectl logs --prefix: [pod/kube-apiserver-node-1/kube-apiserver]
     _layer(rf"\[pod/(?P<pod>{_NAME})/(?P<container>{_NAME})\] "),
     # Google Cloud's viewer: [resource.labels.containerName: kube-apiserver]
@@ -92,7 +97,7 @@ def _located(source_and_groups: tuple[Source, tuple[tuple[str, str], ...]]) -> S
         return replace(source, stream=named["stream"])
     if "program" in named:
         _, _, program = named["program"].rpartition("/")
-        return replace(source, node=named["node"], service=program)
+        return replace(source, node=named["node"], service=program.removesuffix(".service"))
     if "pod" in named:
         namespace = named.get("namespace") or source.namespace
         return replace(source, namespace=namespace, pod=named["pod"], container=named["container"])

@@ -9,7 +9,7 @@ from otelk8s.klog.grammar import LONGEST_PREFIX, MARK, find_mark
 from otelk8s.klog.lines import Line, Parsed
 from otelk8s.klog.prefixes import without_colour
 from otelk8s.model.sources import Source
-from otelk8s.model.timestamps import parse_instant
+from otelk8s.model.timestamps import ISO_TIME, parse_instant
 from otelk8s.wrappings import envelopes
 
 NEED_CLEANING = "\n\r\x1b\xa0"
@@ -19,6 +19,13 @@ NEED_CLEANING = "\n\r\x1b\xa0"
 _ETCD_TEXT = re.compile(
     r"(?P<raft>raft)?(?P<time>\d{4}[-/]\d\d[-/]\d\d \d\d:\d\d:\d\d(?:\.\d{6})?) "
     r"(?P<level>[CEWNID])(?(raft)[A-Z]{3,4}:| \|) ",
+    re.ASCII,
+)
+# From 3.5 on, with --log-format=console, it puts tabs between these, of which the logger and the fields may be missing:
+#   2024-06-12T10:00:10.100Z  info  raft  etcdserver/zap_raft.go:77  8e9e05c5 became leader at term 3  {"a": "b"}
+_ETCD_CONSOLE = re.compile(
+    rf"(?P<ts>{ISO_TIME})\t(?P<level>debug|info|warn|error|panic|fatal)\t(?:(?P<logger>[\w.-]{{1,60}})\t)?"
+    r"(?P<caller>\S{1,200}\.go:\d{1,9})\t(?P<msg>[^\t]*+)(?:\t(?P<fields>\{.*))?",
     re.ASCII,
 )
 _ETCD_SEVERITIES = {"C": "F", "N": "I"}  # critical and notice; the other letters are klog's
@@ -64,7 +71,13 @@ def open_event(event: Any, source: Source, stamp: int, shapes: set[str]) -> enve
 
 
 def take_etcd_text(line: Line) -> bool:
-    """Whether this is a record of an old etcd. If so, the line gets its time, which is taken as UTC, and its level."""
+    """Whether this is a record of etcd's as text. If so, the line gets its level and time, which is UTC by default."""
+    if console := _ETCD_CONSOLE.match(line.text):
+        record = console.groupdict()
+        fields = envelopes.read_json(record.pop("fields") or "{}") or {}
+        line.stamp = parse_instant(console["ts"], assume_utc=True) or line.stamp
+        line.parsed = envelopes.parsed_record(fields | record, "")
+        return True
     found = _ETCD_TEXT.match(line.text)
     if not found:
         return False

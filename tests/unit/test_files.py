@@ -81,6 +81,9 @@ class Read:
     def source_of(self, words):
         return next(source for source, record in self.by_source if words in record.text)
 
+    def record_of(self, words):
+        return next(record for _, record in self.by_source if words in record.text)
+
     def year_of(self, words):
         return next(to_datetime(record.time).year for _, record in self.by_source if words in record.text)
 
@@ -310,6 +313,131 @@ def test_each_section_of_minikubes_logs_is_its_own_source(read, star):
     found = read("".join(f"{star}\n{star}==> {title} <==\n{star}{text}\n" for title, text in sections.items()))
     assert found.services == {"kube-proxy", "kubelet"}
     assert found.source_of("failed to list").service == "kube-proxy"
+
+
+OLD_ETCD = "2020-06-01 10:00:00.000000 W | wal: sync duration of 1.7s, expected less than 1s\n"
+MINIKUBES_OWN = "I0211 08:40:00.100000   28250 out.go:345] Setting OutFile to fd 1 ...\n"
+
+
+@pytest.mark.parametrize("margin", ["* ", "\t", " " * 8, "\t* ", "> "])
+def test_a_sections_margin_is_taken_off_its_lines(read, margin):
+    bundle = f"==> etcd [0a1b] <==\n{OLD_ETCD}\n==> kube-apiserver [2c3d] <==\n{TEXT}"
+    indented = read("".join(margin + line for line in bundle.splitlines(keepends=True)))
+    assert indented.by_source == read(bundle).by_source
+    assert indented.record_of("sync duration").severity == "W"
+
+
+def test_a_star_before_only_a_sections_first_line_is_taken_off(read):
+    assert read(f"* \n* ==> etcd [0a1b] <==\n* {ETCD}{ETCD}").texts.count(ETCD.strip()) == 2
+
+
+@pytest.mark.parametrize("title", ["Last Start", "Letzter Start"])
+def test_minikubes_logs_without_the_clusters_are_an_error_that_says_why(read, title):
+    found = read(f"==> Audit <==\n| start |\n\n==> {title} <==\n{MINIKUBES_OWN}")
+    assert not found.inputs.tally.marked
+    with pytest.raises(Failed, match="holds only minikube's own log"):
+        found.inputs.check()
+
+
+def test_minikubes_logs_with_only_the_kubelets_are_read(read):
+    assert read(f"==> Last Start <==\n{MINIKUBES_OWN}==> kubelet <==\n{KUBELET}").inputs.unreadable == []
+
+
+def logfmt(message):
+    return f'time="2024-06-12T10:00:01Z" level=error msg="{message}"\n'
+
+
+def in_journal(program, line):
+    return f"Jun 12 10:00:01 n1 {program}[811]: {line}"
+
+
+ETCD_CONSOLE = '2024-06-12T12:00:10.100+0200\twarn\twal/wal.go:805\tslow fdatasync\t{"took": "2.1s"}\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "service"),
+    [
+        ("input", in_journal("rke2", logfmt("no token")), "rke2"),
+        ("input", in_journal("k0s", logfmt("no token")), "k0s"),
+        ("input", in_journal("microk8s.daemon-k8s-dqlite", logfmt("no leader")), "microk8s.daemon-k8s-dqlite"),
+        ("input", logfmt("Starting rke2 v1.28.9+rke2r1"), "rke2"),
+        ("input", logfmt("error in txn: database is locked"), "kine"),
+        ("k3s.log", logfmt("no token"), "k3s"),
+        ("input", "2024-06-12T10:00:01.1Z stderr F Error: unknown flag: --old\n", "kube-apiserver"),
+        ("input", in_journal("kube-scheduler", "Error: no configuration\n"), "kube-scheduler"),
+        ("input", in_journal("etcd", "sync duration of 2.3s, expected less than 1s\n"), "etcd"),
+        ("input", ETCD_CONSOLE, "etcd"),
+    ],
+)
+def test_a_control_planes_log_with_no_klog_is_read(read, name, text, service):
+    found = read(text, name)
+    assert found.inputs.unreadable == []
+    assert found.services == {service}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        logfmt("pulling rancher/k3s: not found"),
+        in_journal("dockerd", logfmt("no such container")),
+        in_journal("systemd", "k3s.service: Scheduled restart job.\n"),
+        "2024-06-12T10:00:01.1Z stderr F Error: Cannot find module 'express'\n",
+        '2024-06-12T10:00:10.100Z\twarn\tshop/cart.go:80\tslow\t{"took": "2.1s"}\n',
+    ],
+)
+def test_another_programs_log_in_the_same_form_is_refused(read, text):
+    assert "holds neither a klog record" in read(text).inputs.unreadable[0]
+
+
+def test_a_failed_start_in_a_tree_is_read_where_its_path_names_the_control_plane(tmp_path):
+    last_words = "2024-06-12T10:00:01.1Z stderr F Error: no configuration\n"
+    found = Read(tree(tmp_path, {f"{POD}/0.log": last_words, "shop_web-1_0a1b/web/0.log": last_words}))
+    assert found.record_of("no configuration").event_name == "k8s.process.start_refused"
+    assert found.services == {"kube-apiserver"}
+
+
+def test_etcds_console_format_gives_what_its_json_does(read):
+    record = read(ETCD_CONSOLE).record_of("fdatasync")
+    assert record.severity == "W"
+    assert record.site == "wal/wal.go:805"
+    assert record.attributes == {"msg": "slow fdatasync", "took": "2.1s", "took_ms": 2100}
+    assert logs.rfc3339(record.time).startswith("2024-06-12T10:00:10.1")
+
+
+def test_an_old_etcds_line_in_the_journal_has_the_journals_time(read):
+    record = read(in_journal("etcd", "sync duration of 2.3s\n"), year=2019).record_of("sync")
+    assert logs.rfc3339(record.time).startswith("2019-06-12T10:00:01")
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "Sat 2023-02-11 08:43:10 UTC n1 k3s[11]: ",
+        "Sat 2023-02-11 08:43:10 CET n1 k3s.service[11]: ",
+        "1676104990.100000 n1 k3s[11]: ",
+        "[  812.100000] n1 k3s[11]: ",
+    ],
+)
+def test_each_short_form_of_journalctl_gives_the_node_and_the_unit(read, prefix):
+    source = read(prefix + ANYBODYS).source_of("failed to list")
+    assert source.node == "n1"
+    assert source.service == "k3s"
+
+
+@pytest.mark.parametrize("zone", ["UTC", "CET", "+03"])
+def test_journalctls_full_time_gives_the_year(read, zone):
+    assert read(f"Sat 2023-02-11 08:43:10 {zone} n1 k3s[11]: {ANYBODYS}").year_of("failed to list") == 2023
+
+
+def test_the_rules_around_cloudwatchs_table_are_no_records(read):
+    rows = "".join(f"| {instant // 10**6} | {line} |\n" for instant, line in logs.with_stamps(LINES))
+    assert read(f"-------\n| timestamp | message |\n|---|---|\n{rows}-------\n").texts == RECORDS
+
+
+def test_the_heading_of_a_newest_first_export_joins_no_record(read):
+    heading = ['Common labels: {"container":"kube-apiserver"}', "Line limit: 1000"]
+    rows = [f"{logs.rfc3339(instant)}\t{line}" for instant, line in logs.with_stamps(LINES)]
+    assert read("\n".join([*heading, "", "", *reversed(rows)])).texts == sorted(heading + RECORDS)
 
 
 def test_a_section_takes_its_year_from_a_later_one(read):
