@@ -203,8 +203,7 @@ class Intake:
                 seen.update([chunk.id] if chunk.id else ())
         if fresh or not taken:
             await self._make_room(is_later_slice=any(each.is_later_slice for each in taken))
-            if not taken and self._pushing_back:
-                await self._store.check_room()
+            await self._check_disk(for_input=bool(fresh))
             await self._process(fresh)
             self._set_pushing_back(None)
         elif time.monotonic() - self._expired_at > _TURN_SECONDS:
@@ -223,6 +222,26 @@ class Intake:
         elif not is_later_slice:
             raise Busy(f"the queue is full (queue.max_bytes, {self._limit})")
 
+    async def _check_disk(self, *, for_input: bool) -> None:
+        """Input is refused before the join's parts fill the disk, since it takes room to release them too."""
+        held_bytes = self._join_bytes_on_disk()
+        if not (held_bytes if for_input else self._pushing_back):
+            return
+        try:
+            await self._store.check_room(held_bytes)
+        except Busy:
+            if self._drops and self._store.size and for_input:
+                await self._store.drop_oldest(_FREED_ON_A_FULL_DISK)
+                return
+            if held_bytes:
+                await self._process([])
+            raise
+
+    def _join_bytes_on_disk(self) -> int:
+        """An estimate from their size in memory, and 0 where any usual write has room for them."""
+        estimate = self._processor.held["join.waiting.size",] // 2
+        return estimate if estimate > MIB // 4 else 0
+
     async def _process(self, chunks: Sequence[Chunk]) -> None:
         now, expire_at = self._now(), None
         if not chunks or time.monotonic() - self._expired_at > _TURN_SECONDS / 2:
@@ -236,9 +255,12 @@ class Intake:
             await self._processor.process(chunks, now, expire_at)
 
     def _now(self) -> float:
-        """The clock for held data. It stands still while no input can come: when pushing back, or in a long turn."""
+        """The clock for held data. It stands still while no input can come: when pushing back, or in a long turn.
+
+        It does run where only the join's parts are left to free the disk, or they would wait for ever.
+        """
         moment = time.monotonic()
-        if not self._pushing_back:
+        if not self._pushing_back or (self._join_bytes_on_disk() and not self._outbox.waiting):
             self._accepting_seconds += min(moment - self._clock_read_at, _LONGEST_CLOCK_STEP)
         self._clock_read_at = moment
         return self._accepting_seconds

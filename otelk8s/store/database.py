@@ -90,7 +90,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
         connection.close()
         raise
     if path:
-        _reserve_journal(path)
+        reserve_journal(path)
     return connection
 
 
@@ -107,10 +107,14 @@ def _size_of(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _reserve_journal(path: Path) -> None:
-    """A commit needs room in the journal. With that set aside, a full disk can still delete what has been sent."""
-    with contextlib.suppress(OSError), journal_of(path).open("ab") as journal:
-        journal.write(bytes(max(0, _JOURNAL_RESERVE - journal.tell())))
+def reserve_journal(path: Path, extra_bytes: int = 0) -> bool:
+    """A commit needs room in the journal. With that reserved, a full disk can still delete what has been sent."""
+    try:
+        with journal_of(path).open("ab") as journal:
+            journal.write(bytes(max(0, _JOURNAL_RESERVE + extra_bytes - journal.tell())))
+    except OSError:
+        return False
+    return True
 
 
 def journal_of(path: Path) -> Path:

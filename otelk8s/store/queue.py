@@ -95,9 +95,9 @@ class Store:
         async with self._lock:
             return await self._on_disk(lambda: self._tables.seen_chunks(ids)) if ids else set()
 
-    async def check_room(self) -> None:
+    async def check_room(self, held_bytes: int = 0) -> None:
         async with self._lock:
-            if not await self._on_disk(self._tables.has_room):
+            if not await self._on_disk(lambda: self._tables.has_room(held_bytes)):
                 raise Busy("the disk of the state directory is full")
 
     async def commit(

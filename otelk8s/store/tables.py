@@ -19,6 +19,7 @@ from otelk8s.store.salvage import salvage
 _CHUNK_SECONDS = 3600  # how long a chunk that is sent again is known by its id
 _MOST_CHUNKS = 100_000
 _FORGET_EVERY_SECONDS = 10
+_USUAL_WRITE = 2 * MIB
 _LARGEST_EMPTY_FILE = 64 * MIB
 
 
@@ -100,11 +101,11 @@ class Tables:
         with self._db:
             self._db.execute("BEGIN")
             self._db.executemany("DELETE FROM batches WHERE id = ?", [(row_id,) for row_id in removed])
+            self._save_states(states)  # before the inserts, which can then use the pages that it frees
             for exporter, row in added:
                 batch = row.batch
                 values = (row.id, exporter, batch.signal, row.created, batch.items, crc32(batch.body), batch.body)
                 self._db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)", values)
-            self._save_states(states)
             self._remember_chunks(chunks)
 
     def _save_states(self, states: Mapping[str, bytes | None]) -> None:
@@ -128,11 +129,14 @@ class Tables:
             self._db.execute("DELETE FROM chunks WHERE id <= (SELECT max(id) FROM chunks) - ?", (_MOST_CHUNKS,))
         self._db.executemany("INSERT OR IGNORE INTO chunks (key, seen) VALUES (?, ?)", [(key, now) for key in keys])
 
-    def has_room(self) -> bool:
-        """Whether the file or its disk has room for a usual write."""
+    def has_room(self, held_bytes: int) -> bool:
+        """Whether there is room for a usual write, and for the commit that turns so many held bytes into output."""
+        if not self.path:
+            return True
+        if held_bytes and not database.reserve_journal(self.path, held_bytes):
+            return False
         with contextlib.suppress(OSError):
-            if self.path:
-                return self._spare_bytes() + shutil.disk_usage(self.path.parent).free >= 2 * MIB
+            return self._spare_bytes() + shutil.disk_usage(self.path.parent).free >= _USUAL_WRITE + held_bytes
         return True
 
     def shrink(self) -> None:

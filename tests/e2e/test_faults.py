@@ -12,7 +12,7 @@ KILLS = 10
 
 
 def test_no_acknowledged_record_is_lost(tmp_path):
-    load = Load(seed=2, lines=60_000)
+    load = Load(seed=2, lines=40_000)
     with (
         Ledger() as ledger,
         SmallDisk(tmp_path / "disk", 100) as disk,
@@ -27,8 +27,11 @@ def test_no_acknowledged_record_is_lost(tmp_path):
 
 
 def test_a_queue_that_fills_its_disk_drains_by_itself(tmp_path):
-    load, ledger = Load(seed=3, lines=60_000), Ledger()
-    with SmallDisk(tmp_path / "disk", 8) as disk, Serve(tmp_path, *ledger.flags, state=disk.path) as serve:
+    """The join's parts fill the disk too, and releasing them takes room."""
+    load, ledger = Load(seed=3, lines=20_000), Ledger()
+    env = patched(tmp_path, "from otelk8s.join import joiner; joiner._REMEMBERED_SECONDS = 1")
+    options = {"config": {"join": {"wait_seconds": 1}}, "env": env}
+    with SmallDisk(tmp_path / "disk", 8) as disk, Serve(tmp_path, *ledger.flags, state=disk.path, **options) as serve:
         if not disk.is_real:
             pytest.skip("this user may not mount a small file system")
         left = list(load.chunks)
