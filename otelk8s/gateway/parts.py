@@ -66,8 +66,8 @@ class Parts:
         telemetry.keeps_dead_letters = dead_letters is not None
         set_aside: SetAside = dead_letters.add if dead_letters else lambda *_: True
         self.outbox = Outbox(store, targets, set_aside, telemetry, _LINGER_SECONDS)
-        self._processor = Processor(self._new_pipeline, self.outbox, self._activity, directory)
-        self.intake = Intake(settings.queue, self._processor, self.outbox, telemetry)
+        self.processor = Processor(self._new_pipeline, self.outbox, self._activity, directory)
+        self.intake = Intake(settings.queue, self.processor, self.outbox, telemetry)
         self.kafka = self._kafka_lane(set_aside)
         self.outboxes = [self.outbox, *([self.kafka.outbox] if self.kafka else [])]
         self.health = Health(
@@ -113,10 +113,10 @@ class Parts:
 
     @property
     def _processors(self) -> list[Processor]:
-        return [self._processor, *(self.kafka.processors if self.kafka else ())]
+        return [self.processor, *(self.kafka.processors if self.kafka else ())]
 
     def _held(self) -> Counts:
-        return {key: sum(processor.held[key] for processor in self._processors) for key in self._processor.held}
+        return {key: sum(processor.held[key] for processor in self._processors) for key in self.processor.held}
 
     def listeners(self) -> dict[str, tuple[Listener, tuple[str, int]]]:
         settings, receivers = self.settings, self.settings.receivers
@@ -142,7 +142,7 @@ class Parts:
             set_aside_held(self._fatal_state, self._directory, self.telemetry)
             await self.outbox.store.commit((), dict.fromkeys(self._fatal_state), ())
             self._fatal_state = {}
-        await self._processor.restore(0)
+        await self.processor.restore(0)
 
     async def reconfigure(self, settings: Settings, targets: Targets) -> None:
         retargeted = targets != self.targets

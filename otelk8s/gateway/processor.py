@@ -151,10 +151,12 @@ class Processor:
 
     async def _set_aside_failing(self, state: dict[str, bytes], now: float) -> _Prepared:
         keys = await failing_keys(self.new_pipeline, state)
+        lines_before = self.pipeline.held_lines
         if items := {key: state.pop(key) for key in keys}:
             await asyncio.to_thread(set_aside_held, items, self._directory, self._telemetry)
             self._remake(state, now)
-        return _Prepared(Output(), changes=dict.fromkeys(keys))
+        counts: Counts = {("records.ignored", "failed"): lines_before - self.pipeline.held_lines}
+        return _Prepared(Output(), changes=dict.fromkeys(keys), counts=counts)
 
     async def _committed_state(self) -> dict[str, bytes]:
         if self._state_in_memory is None:

@@ -117,6 +117,9 @@ class Gateway:
                 else "are lost with the memory queue"
             )
             log.warning("%d spans and records were not sent, and %s", left, fate)
+        held = self._parts.processor.held
+        if left := held["lines.held",] + held["join.waiting",]:
+            log.info("%d lines and parts of requests are still held, and go out after the next start", left)
         for outbox in self._parts.outboxes:
             await outbox.close()
 

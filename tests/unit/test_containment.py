@@ -91,6 +91,7 @@ async def test_held_state_that_fails_at_expiry_is_set_aside_and_the_rest_goes_ou
         await path.send(HALF_A_BLOCK, "good")
         await path.finish()
         assert len((await path.finish()).logs) == 1
+    assert path.telemetry.counts["records.ignored", "failed"] == len(HALF_A_BLOCK)
     (set_aside,) = tmp_path.glob("held-set-aside-*")
     assert b"poison" in set_aside.read_bytes()
     assert b"helm" not in set_aside.read_bytes()
