@@ -167,17 +167,13 @@ USERS = Topic(
 PATCH_ANNOTATION = "patch.webhook.admission.k8s.io/"
 # GKE keeps the bodies under these keys of `protoPayload`.
 GKE_BODY_KEYS = _words("request response")
-BODIES = Topic(
-    places=(
-        # In text that is not whole JSON, nothing shows where a body ends: "requestObject":{"kind":"Secret","da
-        _place(
-            "Object|patch.webhook",
-            rf'"(?:[Rr]e(?:quest|sponse)Object|{re.escape(PATCH_ANNOTATION)}\w{{1,40}}+){QUOTE}: ?',
-            r"[\s\S]++",
-        ),
-    ),
-    keys=_words("requestObject responseObject RequestObject ResponseObject"),
+# In text that is not whole JSON, nothing shows where a body ends: "requestObject":{"kind":"Secret","da
+OPEN_BODY = _place(
+    "Object|patch.webhook",
+    rf'"(?:[Rr]e(?:quest|sponse)Object|{re.escape(PATCH_ANNOTATION)}\w{{1,40}}+){QUOTE}: ?',
+    r"[\s\S]++",
 )
+BODIES = Topic(places=(OPEN_BODY,), keys=_words("requestObject responseObject RequestObject ResponseObject"))
 
 TOPICS = {"client": CLIENT, "names": NAMES, "users": USERS}
 

@@ -54,6 +54,8 @@ class LineReader:
         size = self._limits.line_length
         self._tally.past_limits.append("line_length")
         self._tally.split += (len(line.text) - 1) // size
+        if line.parsed:  # its keys are in its text, and every part would get a copy of them all
+            line.parsed = replace(line.parsed, attributes=None)
         for start in range(0, len(line.text), size):
             self.finish(state)
             self.take(state, replace(line, text=line.text[start : start + size]), now)

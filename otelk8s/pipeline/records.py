@@ -5,6 +5,7 @@ An error in any of them costs only that record, which goes on as a redacted plai
 
 from otelk8s.analysis.cause import find_cause
 from otelk8s.analysis.ends import correct_ends
+from otelk8s.enrich.cut_bodies import CutBodies
 from otelk8s.enrich.normalizer import normalize
 from otelk8s.enrich.redaction import HIDDEN, Redactor
 from otelk8s.evidence.facts import FactReader
@@ -21,6 +22,8 @@ class RecordStages:
     def __init__(self, options: PipelineOptions, secret: bytes) -> None:
         settings = options.settings
         self.redactor = Redactor(settings.redact) if settings.redact else None
+        hides_bodies = self.redactor and self.redactor.hides_bodies
+        self._cut_bodies = CutBodies(settings.limits.line_length) if hides_bodies else None
         self._options = options
         self._settings = settings
         self.use_secret(secret)
@@ -36,6 +39,8 @@ class RecordStages:
                 record.fact = self.facts.of_record(record)
             if self.redactor:  # after the evidence is read, since the join matches on names that this hides
                 stage = "redaction"
+                if self._cut_bodies:
+                    self._cut_bodies.hide_rest(record)
                 self.redactor.record(record)
             if not self._options.skip_info:
                 stage = "normalizing"

@@ -51,6 +51,7 @@ _SITE = re.compile(r"\S{1,200}:\d{1,9}", re.ASCII)  # etcdserver/util.go:170
 _SEVERITIES = dict(TRA="D", DEB="D", INF="I", NOT="I", WAR="W", ERR="E", CRI="F", FAT="F", PAN="F")  # noqa: C408
 _LARGEST_INTEGER = 2**63 - 1
 _MOST_SHAPES = 100
+_MOST_VALUES = 250_000  # each takes about 100 bytes once it is decoded
 
 
 class Opened(msgspec.Struct):
@@ -65,7 +66,9 @@ class Opened(msgspec.Struct):
 
 
 def read_json(text: str) -> Any:
-    """None where the text is not JSON, or nests too deeply."""
+    """None where the text is not JSON, nests too deeply, or has so many values that it is safer left as text."""
+    if len(text) > _MOST_VALUES and text.count(",") > _MOST_VALUES:
+        return None
     try:
         return _fit_for_otlp(msgspec.json.decode(text), 0)
     except (ValueError, RecursionError):

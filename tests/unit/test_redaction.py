@@ -7,6 +7,7 @@ import pytest
 
 from otelk8s.enrich.redaction import HIDDEN, Redactor, near_misses
 from otelk8s.model.facts import EtcdCall, RequestFact
+from otelk8s.model.limits import Limits
 from otelk8s.model.records import Origin, Record
 from otelk8s.model.sources import Source, pack_attributes
 from tests.support.logs import LOG, START, block
@@ -233,7 +234,9 @@ BODY_CARRIERS = {
     "cut short": WITH_A_BODY[:-3],
     "behind a prefix": f"audit: {WITH_A_BODY}",
     "in a string": json.dumps({"msg": f"got {WITH_A_BODY}"}),
-    "past the line length": audit(responseObject={"items": [SECRET] * 40_000}),
+    "past the line length": audit(responseObject={"items": [SECRET] * 100}),
+    "past the line length, and cut short": audit(responseObject={"items": [SECRET] * 100})[:-9],
+    "past the line length, behind a prefix": "cp-1 " + audit(responseObject={"items": [SECRET] * 100}),
     "a webhook's patch": audit(annotations={"patch.webhook.admission.k8s.io/round_0_index_0": json.dumps(SECRET)}),
     "GKE's entry": json.dumps({"protoPayload": {"methodName": "io.k8s.core.v1.secrets.create", "request": SECRET}}),
 }
@@ -242,7 +245,7 @@ BODY_CARRIERS = {
 @pytest.mark.parametrize("word", ["names", "users"])
 @pytest.mark.parametrize("form", BODY_CARRIERS)
 def test_no_part_of_an_audit_events_body_remains(form, word):
-    logs = convert([BODY_CARRIERS[form]], redact=[word]).logs
+    logs = convert([BODY_CARRIERS[form]], redact=[word], limits=Limits(line_length=2000)).logs
     assert logs
     assert "hunter2" not in repr(logs)
 

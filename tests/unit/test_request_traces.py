@@ -332,3 +332,10 @@ def test_each_form_of_an_event_gives_the_same_trace(form):
     assert output.span_facts() == convert([audit()]).span_facts()
     assert named(output, "PUT secrets").attributes["user.name"] == USER
     assert named(output, "PUT secrets").resource["service.name"] == "kube-apiserver"
+
+
+def test_json_with_too_many_values_is_kept_as_text():
+    text = json.dumps({"level": "warn", "caller": "a/b.go:1", "msg": "x", "many": [0] * 300_000})
+    (log,) = convert([text]).logs
+    assert log.body == text
+    assert "many" not in log.attributes
