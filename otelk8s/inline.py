@@ -10,12 +10,12 @@ import msgpack
 from otelk8s.model.batches import Batch
 from otelk8s.model.entries import line_key_of, pack_entry, unpack_entry
 from otelk8s.model.facts import RequestFact
+from otelk8s.model.forward import GROUP_END
 from otelk8s.model.keys import clashes
 from otelk8s.model.output import Output
 from otelk8s.model.records import SEVERITIES, Origin, Record
 from otelk8s.model.timestamps import MILLISECOND, SECOND
 
-_GROUP_END = msgpack.packb([[msgpack.ExtType(0, b"\xff\xff\xff\xfe\0\0\0\0"), {}], {}])
 _MESSAGE_BYTES = 1024 * 1024  # Fluent Bit takes 6 MB
 _LONGEST_REPEATED = 512 * 1024  # a longer line is not repeated as a message and pairs, so that it stays within that
 _LAST_SECOND = 2**32 - 3  # the two after it mark the start and end of a group
@@ -148,7 +148,7 @@ def _batches(entries: Iterable[_Entry]) -> Iterator[Batch]:
     ordered = sorted(entries, key=lambda entry: entry.origin.tag)
     for (tag, group), run in groupby(ordered, lambda entry: (entry.origin.tag, entry.origin.group)):
         for packed in _within_size(entry.packed for entry in run):
-            marked = [group, *packed, _GROUP_END] if group else packed
+            marked = [group, *packed, GROUP_END] if group else packed
             yield Batch("forward", len(packed), msgpack.packb([tag, len(marked), b"".join(marked)]))
 
 

@@ -31,7 +31,9 @@ _ERRORS = {
 }
 
 
-class Finding(NamedTuple):
+class CauseFound(NamedTuple):
+    """What one rule makes of a request."""
+
     cause: str
     source: CauseSource
     detail: str
@@ -40,12 +42,12 @@ class Finding(NamedTuple):
 
 def find_request_cause(request: JoinedRequest) -> None:
     for rule in _RULES:
-        if finding := rule(request):
-            request.cause, request.cause_source, request.cause_detail, request.cause_duration = finding
+        if found := rule(request):
+            request.cause, request.cause_source, request.cause_detail, request.cause_duration = found
             return
 
 
-def _by_latencies(request: JoinedRequest) -> Finding | None:
+def _by_latencies(request: JoinedRequest) -> CauseFound | None:
     latencies = dict(request.fact.latencies)
     if "serialize-response-object" in latencies:  # it holds the time spent writing too
         latencies["serialize-response-object"] -= latencies.get("response-write", 0)
@@ -56,7 +58,7 @@ def _by_latencies(request: JoinedRequest) -> Finding | None:
     longest = max(_ANNOTATIONS[cause], key=lambda name: latencies.get(name, 0))
     source = "http" if longest in request.latencies_from_http else request.fact.shown_by
     detail = _webhook_name(request, longest) if cause == "webhook" else ""
-    return Finding(cause, source, detail or longest, totals[cause])
+    return CauseFound(cause, source, detail or longest, totals[cause])
 
 
 def _webhook_name(request: JoinedRequest, annotation: str) -> str:
@@ -67,54 +69,56 @@ def _webhook_name(request: JoinedRequest, annotation: str) -> str:
     return next(in_blocks, "") or (fact.failed_webhook if fact.error else "") or only_mutating
 
 
-def _by_status(request: JoinedRequest) -> Finding | None:
+def _by_status(request: JoinedRequest) -> CauseFound | None:
     fact = request.fact
     if fact.failed_authentication:
-        return Finding("auth", "audit", "authentication", fact.duration)
+        return CauseFound("auth", "audit", "authentication", fact.duration)
     # An eviction that a disruption budget forbids is answered 429 too.
     is_rejected = fact.status == TOO_MANY_REQUESTS and fact.subresource != "eviction"
     if is_rejected and (not fact.error or fact.error.lower().startswith("too many requests")):
-        return Finding("queue", fact.shown_by, "rejected with 429")
+        return CauseFound("queue", fact.shown_by, "rejected with 429")
     return None
 
 
-def _by_blocks(request: JoinedRequest) -> Finding | None:
+def _by_blocks(request: JoinedRequest) -> CauseFound | None:
     """A block has only the handler, so its cause can be right for the block and wrong for the request."""
     block = max(request.block_summaries, key=lambda each: each.cause_duration, default=None)
     if block and _is_most(block.cause_duration, request):
-        return Finding(block.cause, "block", block.cause_detail, block.cause_duration)
+        return CauseFound(block.cause, "block", block.cause_detail, block.cause_duration)
     return None
 
 
-def _by_etcd_calls(request: JoinedRequest) -> Finding | None:
+def _by_etcd_calls(request: JoinedRequest) -> CauseFound | None:
     covered, reached = 0, request.fact.start
     for each in request.etcd_calls:  # they are in the order of their starts
         covered += max(0, each.call.end - max(each.call.start, reached))
         reached = max(reached, each.call.end)
-    return Finding("etcd", "etcd", request.etcd_calls[0].call.method, covered) if _is_most(covered, request) else None
+    return (
+        CauseFound("etcd", "etcd", request.etcd_calls[0].call.method, covered) if _is_most(covered, request) else None
+    )
 
 
-def _by_error(request: JoinedRequest) -> Finding | None:
+def _by_error(request: JoinedRequest) -> CauseFound | None:
     fact = request.fact
     for words, cause in _ERRORS.items():
         if words in fact.error:
-            return Finding(cause, "audit", fact.failed_webhook if cause == "webhook" else words.strip(": "))
+            return CauseFound(cause, "audit", fact.failed_webhook if cause == "webhook" else words.strip(": "))
     return None
 
 
-def _by_slow_reads(request: JoinedRequest) -> Finding | None:
+def _by_slow_reads(request: JoinedRequest) -> CauseFound | None:
     """A write's unexplained time is etcd's or a slow upload's. It is etcd's if a read was stuck there meanwhile."""
     fact = request.fact
     if fact.verb in ("GET", "LIST") or "total" not in fact.latencies:
         return None
     started = max([fact.handler_start, *(block.start for block in request.block_summaries)])
     in_storage = fact.end - started - handler_time_shown(request) + fact.latencies.get("etcd", 0)
-    if _is_most(in_storage, request) and 4 * request.beside_witnesses.get("etcd", 0) >= in_storage:
-        return Finding("etcd", "inferred", "reads of etcd were slow at the same time", in_storage)
+    if _is_most(in_storage, request) and _is_witnessed(in_storage, request, "etcd"):
+        return CauseFound("etcd", "inferred", "reads of etcd were slow at the same time", in_storage)
     return None
 
 
-def _by_slow_authentication(request: JoinedRequest) -> Finding | None:
+def _by_slow_authentication(request: JoinedRequest) -> CauseFound | None:
     """Kubernetes 1.33 times all that runs before the handler, but for authentication.
 
     Unexplained time is put down to it if another request spent that same time failing to authenticate.
@@ -124,16 +128,21 @@ def _by_slow_authentication(request: JoinedRequest) -> Finding | None:
         return None
     ended = min([fact.end - handler_time_shown(request), *(block.start for block in request.block_summaries)])
     unexplained = ended - fact.handler_start
-    if _is_most(unexplained, request) and 4 * request.beside_witnesses.get("auth", 0) >= unexplained:
-        return Finding("auth", "inferred", "authentication was slow at the same time", unexplained)
+    if _is_most(unexplained, request) and _is_witnessed(unexplained, request, "auth"):
+        return CauseFound("auth", "inferred", "authentication was slow at the same time", unexplained)
     return None
+
+
+def _is_witnessed(time: int, request: JoinedRequest, cause: str) -> bool:
+    """Whether another request was known to wait for this cause during at least a quarter of that time."""
+    return request.beside_witnesses.get(cause, 0) >= time / 4
 
 
 def _is_most(duration: int, request: JoinedRequest) -> bool:
     return duration > 0 and 2 * duration >= request.fact.duration
 
 
-_RULES: tuple[Callable[[JoinedRequest], Finding | None], ...] = (
+_RULES: tuple[Callable[[JoinedRequest], CauseFound | None], ...] = (
     _by_status,
     _by_latencies,
     _by_blocks,
