@@ -107,17 +107,13 @@ class _Cluster:
 
     def _cleared_after_start(self, incident: Incident) -> bool:
         """Whether it all lies just after a start, and the logs show that it then ended. If so, it is no incident."""
-        activities = [self.sources[sighting.source.key] for sighting in incident.sightings]
-        pairs = zip(incident.sightings, activities, strict=True)
-        if not all(each.failure.usual_at_start and activity.is_starting(each.end) for each, activity in pairs):
+        if not all(sighting.failure.usual_at_start for sighting in incident.sightings):
             return False
-        activity = activities[-1]
-        started = activity.started_before(incident.end)
-        # An apiserver serves only once it has reached etcd.
-        if incident.cause == "etcd" and any(
-            time >= incident.end and activity.started_before(time) == started for time in activity.serving
-        ):
-            return True
+        activity = self.sources[incident.sightings[-1].source.key]
+        if incident.cause == "etcd" and activity.served_soon_after(incident.start, incident.end):
+            return True  # an apiserver serves only once it has reached etcd
+        if not all(self.sources[each.source.key].is_starting(each.end) for each in incident.sightings):
+            return False
         # Retries back off, so the silence after them must be long beside the time that they took.
         later_runs = (
             time for time in (*activity.stops, *(each.time for each in activity.starts)) if time > incident.end

@@ -106,6 +106,12 @@ class Activity:
     def is_starting(self, time: int) -> bool:
         return time - self.started_before(time + BEFORE_VERSION) < _START_UP
 
+    def served_soon_after(self, start: int, end: int) -> bool:
+        """Whether this stretch lies between a start and the moment, soon after, at which it first served."""
+        started = self.started_before(start + BEFORE_VERSION)
+        served = next((time for time in self.serving if time >= started), 0)
+        return started > 0 and end <= served <= started + _ONE_START and self.started_before(served) == started
+
     def could_fail_to_start(self, time: int) -> bool:
         """Whether it has not yet served or been told to stop, and began only just before."""
         began = self.started_before(time + BEFORE_VERSION) or self.first

@@ -23,6 +23,7 @@ _EVENTS = {
     "etcdmain: etcd Version: ": STARTED,  # up to 3.4
     "Serving securely on ": SERVING,
     "ready to serve client requests": SERVING,  # etcd
+    "etcd data store connection OK": SERVING,  # k3s and RKE2
     "Shutting down kubernetes service endpoint reconciler": STOPPING,
     "Shutting down APIServiceRegistrationController": STOPPING,
     "Shutting down DynamicServingCertificateController": STOPPING,

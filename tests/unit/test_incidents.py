@@ -95,6 +95,11 @@ class TestStartsAndStops:
     def test_a_wait_for_etcd_that_ends_is_no_incident(self):
         assert incidents_of([*self.waiting, line(3, "I", "Serving securely on [::]:6443")]) == []
 
+    @pytest.mark.parametrize(("ready", "incidents"), [(50, []), (900, ["etcd"])])
+    def test_a_slow_start_is_an_incident_only_when_it_is_very_slow(self, ready, incidents):
+        waits = [line(second, "W", REFUSED) for second in range(1, ready, 10)]
+        assert incidents_of([line(0, "I", VERSION), *waits, line(ready, "I", "Serving securely on :6443")]) == incidents
+
     def test_a_wait_for_etcd_that_does_not_end_is_one(self):
         assert incidents_of(list(self.waiting)) == ["etcd"]
 
