@@ -26,6 +26,7 @@ from otelk8s.files.lines import WINDOW, Batches
 from otelk8s.files.sections import split_sections
 from otelk8s.klog.clock import first_block_date
 from otelk8s.klog.grammar import LONGEST_PREFIX, MARK, find_mark
+from otelk8s.klog.prefixes import without_colour
 from otelk8s.model.records import PrintedDate, Run
 from otelk8s.model.sources import Source
 from otelk8s.model.timestamps import parse_instant
@@ -121,6 +122,7 @@ def _file_name(source_name: str) -> str:
 
 def _service_of(lines: list[str], path: str, reading: Reading) -> str:
     """The program that the lines show, or empty text to leave that to their wrappings or to the default."""
+    lines = list(map(without_colour, lines))
     text = "\n".join(lines)
     if is_minikubes_own(text):
         return MINIKUBE

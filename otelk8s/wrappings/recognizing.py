@@ -28,14 +28,18 @@ _ETCD_CONSOLE = re.compile(
     r"(?P<caller>\S{1,200}\.go:\d{1,9})\t(?P<msg>[^\t]*+)(?:\t(?P<fields>\{.*))?",
     re.ASCII,
 )
+# A record that is not klog, behind any prefix: logfmt, or etcd's in the journal, in its old text or as a console's.
+_OTHER_RECORD = re.compile(r"level=[a-z]{4,7} msg=| etcd\[\d{1,10}\]: |\d [CEWNI] \| |\.go:\d{1,9}\t", re.ASCII)
 _ETCD_SEVERITIES = {"C": "F", "N": "I"}  # critical and notice; the other letters are klog's
 
 
 def cleaned(text: str) -> str:
-    """Text without its newline or a BOM, and klog without a terminal's colours or a browser's no-break spaces."""
+    """Text without its newline or a BOM, and a record without a terminal's colours or a browser's no-break spaces."""
     text = text.removesuffix("\n").removeprefix("\ufeff")
-    if "\x1b" in text and MARK.search(plain := without_colour(text)):
+    if "\x1b" in text and (MARK.search(plain := without_colour(text)) or _OTHER_RECORD.search(plain)):
         text = plain
+    if "\xa0" in text and " " not in text and _OTHER_RECORD.search(plain := text.replace("\xa0", " ")):
+        return plain
     if "\xa0" in text and (mark := find_mark(plain := text.replace("\xa0", " "))):
         if envelopes.read_json(text) is not None:  # a line inside it is cleaned once it is out
             return text

@@ -404,6 +404,14 @@ def test_etcds_console_format_gives_what_its_json_does(read):
     assert logs.rfc3339(record.time).startswith("2024-06-12T10:00:10.1")
 
 
+@pytest.mark.parametrize(
+    "line", [in_journal("rke2", logfmt("no token")), in_journal("etcd", "no leader\n"), ETCD_CONSOLE]
+)
+@pytest.mark.parametrize("damage", [lambda line: f"\x1b[31m{line}\x1b[0m", lambda line: line.replace(" ", "\xa0")])
+def test_colours_and_no_break_spaces_change_no_record(read, line, damage):
+    assert read(line + damage(line.strip())).by_source == read(line + line).by_source
+
+
 def test_an_old_etcds_line_in_the_journal_has_the_journals_time(read):
     record = read(in_journal("etcd", "sync duration of 2.3s\n"), year=2019).record_of("sync")
     assert logs.rfc3339(record.time).startswith("2019-06-12T10:00:01")
