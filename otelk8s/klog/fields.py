@@ -18,15 +18,16 @@ _FREE_TEXT_KEYS = frozenset({"accept", "audit-id", "err", "error", "key", "url",
 def read_fields(text: str) -> dict[str, str]:
     if not text:
         return {}
-    parts = _NEXT_KEY.split("," + text)
-    if unusual_first := parts.pop(0):
-        key, _, value = unusual_first.removeprefix(",").partition(":")
-        parts = [key, value, *parts]
-    keys, values = parts[0::2], parts[1::2]
-    fields = dict(zip(keys, values, strict=True))
-    if len(fields) == len(keys) and _KNOWN_KEYS.issuperset(keys):
+    parts = _NEXT_KEY.split(text)  # the first field whole, and then the key and the value of each other one
+    first_key, _, first_value = parts.pop(0).partition(":")
+    fields = {first_key: first_value}
+    if not parts:
         return fields
-    return _fold_false_keys(keys, values)
+    keys, values = parts[0::2], parts[1::2]
+    fields.update(zip(keys, values))  # noqa: B905 (the lengths are equal, and `strict` doubles the cost)
+    if len(fields) > len(keys) and _KNOWN_KEYS.issuperset(fields):
+        return fields
+    return _fold_false_keys([first_key, *keys], [first_value, *values])
 
 
 def _fold_false_keys(keys: list[str], values: list[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 _SEGMENT = "[^/]++"
 # /apis/apps/v1/namespaces/shop/deployments/web/status, or /api/v1/nodes
 # In /api/v1/namespaces/shop/status the namespace is itself the object, and `status` is its subresource.
+# The groups are in the order of `ApiPath`'s fields.
 _RESOURCE_PATH = re.compile(
     rf"/(?:api|apis/(?P<group>{_SEGMENT}))/(?P<version>{_SEGMENT})(?:/watch)?"
     rf"(?:/namespaces/(?P<namespace>{_SEGMENT})(?!/(?:status|finalize)$))?"
@@ -32,7 +33,7 @@ class ApiPath(NamedTuple):
 
 def read_api_path(url: str) -> ApiPath:
     match = _RESOURCE_PATH.match(url.partition("?")[0])
-    return ApiPath(**match.groupdict("")) if match else ApiPath()
+    return ApiPath._make(match.groups("")) if match else ApiPath()
 
 
 def is_stream(verb: str, subresource: str, url: str, status: int) -> bool:

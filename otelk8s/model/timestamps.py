@@ -87,17 +87,18 @@ def instant_of(value: object, *, assume_utc: bool = False) -> int:
 def parse_go_duration(text: str) -> int | None:
     """Nanoseconds, or None for text that is no Go duration or is over a year."""
     if single := _DURATION_PART.fullmatch(text):
-        parts = [single.groups()]
+        total = _duration_of(single)
     elif _GO_DURATION.fullmatch(text):
-        parts = _DURATION_PART.findall(text)
+        sign = -1 if text.startswith("-") else 1
+        total = sign * sum(map(_duration_of, _DURATION_PART.finditer(text)))
     else:
         return None
-    total = 0
-    for size, unit in parts:
-        total += round(float(size) * _UNITS.get(unit, MICROSECOND))
-    if total > LONGEST_DURATION:
-        return None
-    return -total if text.startswith("-") else total
+    return total if abs(total) <= LONGEST_DURATION else None
+
+
+def _duration_of(part: re.Match[str]) -> int:
+    size, unit = part.groups()
+    return round(float(size) * _UNITS.get(unit, MICROSECOND))
 
 
 def to_datetime(instant: int) -> datetime:
