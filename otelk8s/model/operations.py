@@ -45,7 +45,7 @@ def url_of(trace: Trace) -> str:
     if url := trace.fields.get("url"):
         return url
     operation, _, rest = trace.name.partition(" ")
-    return rest if rest.startswith("/") and operation in _REQUEST_METHODS else ""
+    return rest if operation in _REQUEST_METHODS and rest.startswith("/") else ""
 
 
 def resource_of(trace: Trace) -> str:
@@ -60,9 +60,9 @@ def verb_of(trace: Trace) -> str:
     """The apiserver's verb, which is the HTTP method but for LIST, WATCH and APPLY."""
     if verb := trace.fields.get("verb") or trace.fields.get("method"):
         return verb
-    operation = operation_of(trace)
     if not url_of(trace):
         return ""
+    operation = operation_of(trace)
     return "LIST" if operation == "List" else _REQUEST_METHODS.get(operation, "")
 
 

@@ -1,6 +1,5 @@
 """A `Trace[N]` block as spans. docs/attributes.md lists the attributes that are made here."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from otelk8s.model.api_paths import read_api_path
@@ -42,24 +41,27 @@ def block_spans(
         root.attributes["otelk8s.cause.duration_ms"] = block.cause_duration / MILLISECOND
     if time_shift_ms is not None:
         root.attributes["otelk8s.time_shift_ms"] = time_shift_ms
-    return list(_with_items(root, block.root, steps_as_spans))
+    spans: list[Span] = []
+    _add_with_items(spans, root, block.root, steps_as_spans)
+    return spans
 
 
-def _with_items(span: Span, trace: Trace, steps_as_spans: bool) -> Iterator[Span]:
-    """Give a trace's span its events and status, and yield it with the spans below it."""
-    steps = trace.steps
-    _set_error(span, steps)
-    if not steps_as_spans:
-        span.events = [Event(step.name, step.time, _step_attributes(step)) for step in steps]
-    yield span
+def _add_with_items(spans: list[Span], span: Span, trace: Trace, steps_as_spans: bool) -> None:
+    """Give a trace's span its events and status, and add it to `spans` with the spans below it."""
+    spans.append(span)
+    span.events = events = []
     nested_count = step_count = 0
     for item in trace.items:
-        if isinstance(item, Trace):
-            yield from _with_items(_nested_span(item, span, nested_count), item, steps_as_spans)
+        if type(item) is Trace:
+            _add_with_items(spans, _nested_span(item, span, nested_count), item, steps_as_spans)
             nested_count += 1
-        elif steps_as_spans:
-            yield _step_span(item, span, step_count)
+            continue
+        _note_error(span, item)
+        if steps_as_spans:
+            spans.append(_step_span(item, span, step_count))
             step_count += 1
+        else:
+            events.append(Event(item.name, item.time, _step_attributes(item)))
 
 
 def _nested_span(trace: Trace, parent: Span, position: int) -> Span:
@@ -90,7 +92,7 @@ def _step_span(step: Step, parent: Span, position: int) -> Span:
         end=end,
         attributes=_step_attributes(step),
     )
-    _set_error(span, [step])
+    _note_error(span, step)
     return span
 
 
@@ -111,15 +113,13 @@ def _trace_attributes(trace: Trace) -> dict[str, Any]:
 
 
 def _step_attributes(step: Step) -> dict[str, Any]:
-    attributes = conventions.field_attributes(step.fields)
+    attributes = conventions.field_attributes(step.fields) if step.fields else {}
     attributes["klog.step.duration_ms"] = step.duration / MILLISECOND
     return attributes
 
 
-def _set_error(span: Span, steps: list[Step]) -> None:
-    """A span has failed if one of its steps has."""
-    for step in steps:
-        if step.fields and (error := error_of(step)):
-            span.error = error
-            span.attributes["error.type"] = conventions.error_type(error)
-            return
+def _note_error(span: Span, step: Step) -> None:
+    """A span has failed if one of its steps has. The first such step gives the error."""
+    if step.fields and span.error is None and (error := error_of(step)):
+        span.error = error
+        span.attributes["error.type"] = conventions.error_type(error)

@@ -27,7 +27,7 @@ _QUERY = re.compile(r"\?\S*")  # ?timeout=10s
 
 def field_attributes(fields: Mapping[str, str]) -> dict[str, Any]:
     """Each printed field under its own key. Sizes and counts are integers."""
-    attributes: dict[str, Any] = dict(fields)
+    attributes: dict[str, Any] = {**fields}
     for key in fields:
         if key in _INTEGER_FIELDS and _INTEGER.fullmatch(fields[key]):
             attributes[key] = int(fields[key])

@@ -10,13 +10,12 @@ _HEX = "[0-9A-Fa-f]"
 _UUID = re.compile(rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}|{_HEX}{{32}}")
 
 
-def assign_ids(blocks: list[Block], *, from_audit_id: bool, salt: str) -> None:
+def assign_ids(block: Block, *, from_audit_id: bool, salt: str) -> None:
     """`salt` gives a replay with shifted times new ids, so that a backend does not merge it with the first."""
-    for block in blocks:
-        digest = blake2s((block.identity + salt).encode()).digest()
-        audit_id = block.root.fields.get("audit-id", "") if from_audit_id else ""
-        block.trace_id = audit_trace_id(audit_id, salt) or digest[:16]
-        block.span_id = digest[16:24]
+    digest = blake2s((block.identity + salt).encode()).digest()
+    audit_id = block.root.fields.get("audit-id", "") if from_audit_id else ""
+    block.trace_id = audit_trace_id(audit_id, salt) or digest[:16]
+    block.span_id = digest[16:24]
 
 
 def audit_trace_id(audit_id: str, salt: str) -> bytes:

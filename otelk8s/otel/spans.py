@@ -21,13 +21,17 @@ def encode_span(span: Span) -> bytes:
         field(_SPAN.parent_span_id, span.parent_id),
         field(_SPAN.name, span.name.encode()),
         _KINDS[span.kind],
-        _SPAN.start_time_unix_nano + fixed64(span.start),
-        _SPAN.end_time_unix_nano + fixed64(span.end),
+        _SPAN.start_time_unix_nano,
+        fixed64(span.start),
+        _SPAN.end_time_unix_nano,
+        fixed64(span.end),
         attributes(_SPAN.attributes, span.attributes),
-        *map(_event, span.events),
-        *map(_link, span.links),
-        field(_SPAN.status, _status(span.error)),
     ]
+    for event in span.events:
+        parts.append(_event(event))
+    for link in span.links:
+        parts.append(_link(link))
+    parts.append(field(_SPAN.status, _status(span.error)))
     return field(_SCOPE_SPANS.spans, b"".join(parts))
 
 

@@ -79,10 +79,10 @@ def any_value(value: Any, depth: int = 0) -> bytes:
     kind = type(value)
     if kind is float:
         return _VALUE.double_value + double(value)
-    if kind is str:
-        return field(_VALUE.string_value, value.encode())
     if kind is int and -(2**63) <= value < 2**63:
         return _VALUE.int_value + varint(value % 2**64)
+    if kind is str:
+        return field(_VALUE.string_value, value.encode())
     if kind is bool:
         return _VALUE.bool_value + _VARINTS[value]
     if kind is dict and depth < _DEEPEST_VALUE:

@@ -61,7 +61,7 @@ class RecordStages:
         assert record.block
         correct_ends(record.block.root)
         find_cause(record.block)
-        assign_ids([record.block], from_audit_id=self._settings.trace_id_from_audit_id, salt=self._options.salt)
+        assign_ids(record.block, from_audit_id=self._settings.trace_id_from_audit_id, salt=self._options.salt)
         if self._settings.shorten_block_logs:
             record.message, record.text = record.message.partition("\n")[0], record.text.partition("\n")[0]
 
