@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from otelk8s.enrich.typed_values import AUDIT_ID, PARENT_KEYS, audit_id_in, typed_values
+from otelk8s.enrich.typed_values import AUDIT_ID, AUDIT_ID_CUE, PARENT_KEYS, audit_id_in, typed_values
 from otelk8s.model.keys import clashes
 from otelk8s.model.records import Record
 
@@ -10,7 +10,7 @@ from otelk8s.model.records import Record
 def normalize(record: Record, trace_id_of: Callable[[str], bytes]) -> None:
     """Change a record in place. It has been redacted already, so nothing that is added can unmask it."""
     pairs = record.attributes
-    if not pairs and "udit" not in record.text:  # as most records are
+    if not pairs and AUDIT_ID_CUE not in record.text:  # as most records are
         return
     pairs = pairs or {}
     added = typed_values(pairs)
@@ -18,10 +18,11 @@ def normalize(record: Record, trace_id_of: Callable[[str], bytes]) -> None:
         added[AUDIT_ID] = audit_id
         if not (record.trace_id or record.block):
             record.trace_id = trace_id_of(audit_id)
+    if not added:
+        return
     if not pairs.keys().isdisjoint(added) or not pairs.keys().isdisjoint(PARENT_KEYS):
         added = {key: value for key, value in added.items() if not clashes(key, pairs)}
-    if added:
-        record.attributes = pairs | added
+    record.attributes = pairs | added
 
 
 def _audit_id_elsewhere(record: Record) -> str:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from otelk8s.model.http import HTTP_METHODS, http_method
+from otelk8s.model.memo import Memo
 from otelk8s.model.timestamps import MILLISECOND, parse_go_duration
 
 AUDIT_ID = "audit-id"
+AUDIT_ID_CUE = "udit"  # text without this names no audit id, whether it would write "audit" or "Audit"
 PARENT_KEYS = ("http", "url", "user_agent", "client")  # what stands before the dot in the keys that are added
 
 Attributes = dict[str, Any]
@@ -48,21 +50,31 @@ def typed_values(pairs: Mapping[str, Any]) -> Attributes:
             # Go ends every duration with an s, even 5m0s, so a quantity such as 500m is not taken for one.
             if value[-1:] == "s" and value[0] in "-0123456789" and (duration := parse_go_duration(value)) is not None:
                 added[f"{key}_ms"] = duration / MILLISECOND
-            elif "/" in value and (reference := _REFERENCE.fullmatch(value)):
+            elif "/" in value and _MAY_NAME_AN_OBJECT[key] and (reference := _REFERENCE.fullmatch(value)):
                 added |= _reference(key, reference.groupdict())
-        elif type(value) is dict and "name" in value and value.keys() <= {"namespace", "name"}:
-            added |= _reference(key, value)  # as JSON logging prints an object
+        elif type(value) is dict and _is_reference(value) and _MAY_NAME_AN_OBJECT[key]:
+            added |= _reference(key, value)
     return added
 
 
 def audit_id_in(text: str) -> str:
-    found = _AUDIT_ID_IN_TEXT.search(text)
+    found = _AUDIT_ID_IN_TEXT.search(text) if AUDIT_ID_CUE in text else None
     return found["id"] if found else ""
 
 
+def _may_name_an_object(key: str) -> bool:
+    return len(key) <= _LONGEST_KEY and not _KEY_OF_NO_OBJECT.search(key)
+
+
+_MAY_NAME_AN_OBJECT = Memo(_may_name_an_object)
+
+
+def _is_reference(value: Mapping[str, Any]) -> bool:
+    """JSON logging prints an object as {"namespace":"shop","name":"web"}."""
+    return "name" in value and value.keys() <= {"namespace", "name"}
+
+
 def _reference(key: str, parts: Mapping[str, Any]) -> Attributes:
-    if len(key) > _LONGEST_KEY or _KEY_OF_NO_OBJECT.search(key):
-        return {}
     return {f"{key}_{part}": text for part, text in parts.items() if isinstance(text, str) and text}
 
 

@@ -15,7 +15,7 @@ from otelk8s.klog.lines import Line
 from otelk8s.klog.prefixes import instant_in
 from otelk8s.model.memo import Memo
 from otelk8s.model.records import PrintedDate
-from otelk8s.model.timestamps import DAY, HOUR, MINUTE, SECOND, midnight, to_datetime, zone_offset
+from otelk8s.model.timestamps import DAY, HOUR, MICROSECOND, MINUTE, SECOND, midnight, to_datetime, zone_offset
 
 _MONTHS = {name: number for number, name in enumerate("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(), 1)}
 _QUARTER_HOUR = 15 * MINUTE
@@ -133,8 +133,9 @@ class Clock(msgspec.Struct, omit_defaults=True):
         """The instant in a header, or 0 if it is of another minute."""
         if not (self.cached_prefix and header.string.startswith(self.cached_prefix, 1)):
             return 0
-        self.last = self.minute + nanoseconds(header["seconds"])
-        return self.last
+        microseconds = int(header["seconds"].replace(".", ""))  # a header always prints six decimals
+        self.last = instant = self.minute + microseconds * MICROSECOND
+        return instant
 
     def read_syslog(self, prefix: str, calendar: Calendar, wall: int) -> int:
         """The instant of a prefix such as `Mar 14 09:26:50`, which like a header has no year or zone; 0 for none."""

@@ -157,7 +157,7 @@ class RecordMaker:
         parsed: Parsed | None,
     ) -> Record:
         if header:
-            severity, site, message, attributes = header["severity"], header["site"], text[header.end() :], None
+            severity, site, message, attributes = text[0], header["site"], text[header.end() :], None
         else:
             parsed = parsed or Parsed()
             severity, site, message, attributes = parsed.severity, parsed.site, text, parsed.attributes

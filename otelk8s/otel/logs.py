@@ -12,7 +12,7 @@ from otelk8s.otel.wire import Tags, any_value, attributes, field, fixed64, prefi
 
 _SCOPE_LOGS = Tags(logs_pb2.ScopeLogs)
 _LOG = Tags(logs_pb2.LogRecord)
-_SITE_KEYS = frozenset(site_attributes("file.go:1"))
+_SITE_KEYS = tuple(site_attributes("file.go:1"))
 _NO_ORIGIN = Origin()
 
 
@@ -34,7 +34,7 @@ def encode_log(record: Record, shared: bytes) -> bytes:
         body_prefix = _TEXT_BODY_PREFIXES[len(body)]
     if origin.attributes:
         pairs = (pairs or {}) | unpack_attributes(origin.attributes)
-    if pairs and not _SITE_KEYS.isdisjoint(pairs):  # no key may be written twice
+    if pairs and not pairs.keys().isdisjoint(_SITE_KEYS):  # no key may be written twice
         site, pairs = "", site_attributes(site) | pairs
 
     parts = [_LOG.time_unix_nano, fixed64(record.time), _CALL_SITES[record.severity, site], body_prefix, body, shared]
