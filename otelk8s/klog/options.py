@@ -1,4 +1,4 @@
-"""How to read."""
+"""Options for the assembler."""
 
 import msgspec
 

@@ -6,8 +6,9 @@ from typing import Literal
 import msgspec
 
 from otelk8s.klog.blocks import is_last_old_step, read_head
-from otelk8s.klog.grammar import END, ITEM, OLD_STEP, Unparsable, opening_of, read_duration
+from otelk8s.klog.grammar import END, ITEM, OLD_STEP, Unparsable, opening_of
 from otelk8s.klog.lines import Line
+from otelk8s.model.timestamps import parse_go_duration
 
 
 class Piece(msgspec.Struct, gc=False):
@@ -32,7 +33,7 @@ class Piece(msgspec.Struct, gc=False):
     @property
     def body(self) -> str:
         """The text after `Trace[N]: `."""
-        text = "\n".join([line.text for line in self.lines])
+        text = "\n".join([line.text for line in self.lines]) if len(self.lines) > 1 else self.lines[0].text
         return text[opening_of(text).end() :]
 
 
@@ -45,23 +46,31 @@ class PieceSummary(msgspec.Struct):
     stamp_counts: dict[int, int] = {}
     retried_run: int | None = None
     open_brackets: int = 0  # nested traces that were opened, less those that were closed
+    unread_head: Piece | None = None  # only the old dialect needs `total`, so the head waits for such a step
     total: int | None = None  # the duration in the head
     last_old_step: int | None = None  # where the last piece is a step of the old dialect, its time since the start
 
     def add(self, piece: Piece) -> None:
-        body, line = piece.body, piece.lines[0]
+        line = piece.lines[0]
         self.last_old_step = None
-        with suppress(Unparsable):  # the block then goes out as a log
-            if piece.kind == "head":
-                self.total = read_head(body).total or 0
-            elif item := ITEM.match(body):
-                self.open_brackets += item["opener"].count("[") - len(item["closers"])
-            elif step := OLD_STEP.match(body):
-                self.last_old_step = read_duration(step["since_start"])
+        if piece.kind == "head":
+            self.unread_head = piece
+        elif piece.kind != "end":
+            self._add_item(piece.body)
         self.texts.add(line.text)
         self.runs.setdefault((line.text, line.stamp), line.run)
         self.run_openers.setdefault(line.run, (line.text, line.stamp))
         self.stamp_counts[line.stamp] = self.stamp_counts.get(line.stamp, 0) + 1
+
+    def _add_item(self, body: str) -> None:
+        if item := ITEM.match(body):
+            self.open_brackets += item["opener"].count("[") - len(item["closers"])
+        elif step := OLD_STEP.match(body):
+            self.last_old_step = parse_go_duration(step["since_start"])
+            head, self.unread_head = self.unread_head, None
+            if head:
+                with suppress(Unparsable):  # the block then goes out as a log
+                    self.total = read_head(head.body).total or 0
 
     def is_retry(self, piece: Piece) -> bool:
         """Whether a piece has come before in another run, as after an OTLP retry, which has no chunk id.

@@ -32,8 +32,8 @@ class LineReader:
         try:
             if len(line.text) > self._limits.line_length:
                 self._take_in_parts(state, line, now)
-            elif MARK.match(line.text):
-                self._start(state, line, "", now)
+            elif (opening := opening_of(line.text)).end():
+                self._start(state, line, opening, "", now)
             elif current and current.kind == "unplaced" and not _is_whole_record(line):
                 self._take_unplaced(state, current, line)
             else:
@@ -74,7 +74,7 @@ class LineReader:
         if prefix and not quoted_by_the_record:
             line.text, line.stamp = line.text[len(prefix) :], line.stamp or prefixes.instant_in(prefix)
             line.prefix, line.unknown_prefix = line.prefix + prefix, prefix.strip(" >\t")
-            self._start(state, line, prefix, now)
+            self._start(state, line, opening_of(line.text), prefix, now)
         elif _PANIC.match(own_text) and not (current.lines and _PANIC.match(current.lines[0].text)):
             self.finish(state)
             panic = replace(line, text=own_text, parsed=Parsed("F"))
@@ -84,11 +84,10 @@ class LineReader:
         else:
             self._pass_through(state, line)
 
-    def _start(self, state: SourceState, line: Line, unknown_prefix: str, now: float) -> None:
+    def _start(self, state: SourceState, line: Line, opening: re.Match[str], unknown_prefix: str, now: float) -> None:
         """Take a line that opens with a mark."""
         self.finish(state)
         self._tally.marked += 1
-        opening = opening_of(line.text)
         draft = Draft("record", [line], unknown_prefix, wrapped=len(line.prefix) > len(unknown_prefix))
         if opening["number"]:
             piece = line.text[opening.end() :]

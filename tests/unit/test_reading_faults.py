@@ -252,7 +252,7 @@ _FAULTS = {
     "reading pairs": (records, "read_structured", [f'{_LATER}"m" a="poison"']),
     "reading the pairs of several lines": (records, "read_structured", [f'{_LATER}"m" a=<', "\tpoison", " >"]),
     "reading a block": (placing, "read_block", _BAD_BLOCK),
-    "holding a piece": (pieces, "read_head", _BAD_BLOCK[:1]),
+    "holding a piece": (pieces.PieceSummary, "add", _BAD_BLOCK[:1]),
     "releasing a fragment": (fragments, "_is_late", _BAD_BLOCK[:1]),
 }
 
