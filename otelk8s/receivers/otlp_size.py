@@ -18,6 +18,8 @@ _JSON_MARKS_A_RECORD = 12
 
 def check_request(body: bytes, limits: Limits) -> None:
     """Walking a request costs as much as decoding it, so it is done only where it may have a great many parts."""
+    if len(body) <= _HARMLESS_PARTS * _SMALLEST_FIELD:
+        return
     most = 2 * limits.message_records  # leaves room for the fields of the resources and scopes
     parts_at_most = len(body) - len(body.translate(None, _PART_TAGS))
     if parts_at_most > _HARMLESS_PARTS and _count_fields(memoryview(body), schema.Request.DESCRIPTOR, most) > most:
