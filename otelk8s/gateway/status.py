@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 _MOST_SOURCES = 100
 _MOST_PROBLEMS = 50
+_MOST_NAMED = 5
 _STALLED_SECONDS = 60
 
 
@@ -132,10 +133,13 @@ def _doubt(health: Health, lanes: Sequence[_Lane], logs: Sequence[Log]) -> str:
         return f"No records have arrived. Point a shipper at {listening or 'the Kafka topic'}."
     if not lanes:
         return "Records are arriving, and no exporter is set, so nothing is sent on."
-    if logs and not any(log.traces_from or log.is_apiservers for log in logs):
+    traced = {log.source.cluster for log in logs if log.traces_from or log.is_apiservers}
+    untraced = sorted({log.source.cluster for log in logs} - traced - {""})
+    if logs and (untraced or not traced):
+        where = f" from cluster {', '.join(untraced[:_MOST_NAMED])}" if untraced else ""
         return (
-            "Records are arriving, but no trace can be expected: none is known to be from a kube-apiserver or its "
-            "audit log. From Kubernetes 1.31, Trace blocks are printed only at --v=2 or higher."
+            f"Records are arriving{where}, but none is known to be from a kube-apiserver or its audit log. "
+            "Only those give traces. From Kubernetes 1.31, Trace blocks are printed only at --v=2 or higher."
         )
     if untried := {lane.name for lane in lanes} - {lane.name for lane in lanes if lane.sent}:
         return f"Records are arriving, and exporter {', '.join(sorted(untried))} has delivered nothing yet."

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from otelk8s.analysis.processes import node_of, prints_blocks, why_no_blocks
-from otelk8s.evidence.lifecycle import may_be_control_plane, program_of, runs_apiserver
+from otelk8s.evidence.lifecycle import STARTED, may_be_control_plane, program_of, runs_apiserver
 from otelk8s.gateway.activity import Seen
 from otelk8s.model.sources import Source
 from otelk8s.model.text import duration, printable
@@ -34,6 +36,7 @@ class Log:
     last_record: float = 0
     last_block: float = 0
     last_audit_event: float = 0
+    last_start: float = 0  # by the log's own clock
 
     @property
     def program(self) -> str:
@@ -41,9 +44,10 @@ class Log:
 
     @property
     def traces_from(self) -> list[str]:
+        # A block from before a restart proves nothing: an upgrade past 1.30 ends them.
         kinds = {
             "audit events": self.last_audit_event,
-            "Trace blocks": self.last_block or prints_blocks(self.source, self.verbosity),
+            "Trace blocks": self.last_block > self.last_start or prints_blocks(self.source, self.verbosity),
         }
         return [kind for kind, given in kinds.items() if given]
 
@@ -67,15 +71,24 @@ def logs_of(sources: Iterable[Seen]) -> list[Log]:
     logs: dict[str, Log] = {}
     for seen in sources:
         name = _name_of(seen.source)
-        log = logs.setdefault(name, Log(name, seen.source))
+        log = logs.setdefault(name, Log(name, _with_program(seen.source)))
         if seen.source.version:
-            log.source = seen.source
+            log.source = _with_program(seen.source)
         if seen.verbosity is not None:
             log.verbosity = seen.verbosity
+        starts = (record.time / SECOND for record in seen.lifecycle or () if record.event_name == STARTED)
         log.last_record = max(log.last_record, seen.record)
         log.last_block = max(log.last_block, seen.block)
+        log.last_start = max([log.last_start, *starts])
         log.last_audit_event = max(log.last_audit_event, seen.audit)
     return sorted(logs.values(), key=lambda log: (not log.is_watched, not may_be_control_plane(log.source), log.name))
+
+
+def _with_program(source: Source) -> Source:
+    """A log with only a tag is taken for an apiserver's by that tag, or by the Kubernetes version that it logged."""
+    if not program_of(source) and ("apiserver" in source.name or source.version.startswith("v1.")):
+        return replace(source, service="kube-apiserver")
+    return source
 
 
 def _name_of(source: Source) -> str:

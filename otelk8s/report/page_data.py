@@ -2,7 +2,8 @@
 
 import base64
 import gzip
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import msgspec
 
@@ -18,32 +19,23 @@ from otelk8s.report.waterfall import request_rows
 _BUNDLE = 100  # requests whose details are unpacked together, when one of them is opened
 _MOST_ROWS = 500
 _LONGEST_TEXT = 500
+_KNOWN_FROM_REQUESTS = ("trace_ids", "users", "clients", "resources", "namespaces", "verbs")  # an incident's keys
 
-
-class _Summary(msgspec.Struct, array_like=True, rename="camel"):
-    """What the timeline, the filters and the list need of every request. Times are in milliseconds."""
-
-    start: int
-    length: float
-    name: str
-    verb: str
-    cause: str
-    incident: str
-    cluster: str
-    node: str
-    log: str
-    user: str
-    client: str
-    resource: str
-    namespace: str
-    status: str
-    url: str
-    detail: str
-    error: str
-    trace_id: str
-    audit_id: str
-    failed: bool
-    complete: bool
+# What the timeline, the filters and the list need of every request. Times are in milliseconds.
+_COLUMNS: dict[str, Callable[[Request], str | float]] = {
+    "start": lambda request: request.start // MILLISECOND,
+    "length": lambda request: request.duration / MILLISECOND,
+    "cluster": attrgetter("source.cluster"),
+    "node": lambda request: node_of(request.source),
+    "log": lambda request: printable(request.source.name),
+    "status": lambda request: str(request.status or ""),
+    "url": lambda request: request.url[:_LONGEST_TEXT],
+    "traceId": attrgetter("trace_id"),
+    "auditId": attrgetter("audit_id"),
+} | {
+    name: attrgetter(name)
+    for name in "name verb cause incident user client resource namespace detail error failed complete".split()
+}
 
 
 def overview_of(facts: Facts, link: str) -> str:
@@ -55,8 +47,7 @@ def overview_of(facts: Facts, link: str) -> str:
             "bundleSize": _BUNDLE,
             "colours": {name: cause.colour for name, cause in CAUSES.items()},
             "incidents": [_incident(each) for each in facts.incidents],
-            "columns": _Summary.__struct_encode_fields__,
-            "requests": [_summary(each) for each in facts.requests],
+            "columns": {name: _column(map(value_of, facts.requests)) for name, value_of in _COLUMNS.items()},
         }
     )
 
@@ -72,34 +63,14 @@ def _packed(value: object) -> str:
 
 
 def _incident(incident: Json) -> Json:
-    """Without its trace ids, since each request names the incident that owns it."""
-    return {key: value for key, value in incident.items() if key != "trace_ids"}
+    return {key: value for key, value in incident.items() if key not in _KNOWN_FROM_REQUESTS}
 
 
-def _summary(request: Request) -> _Summary:
-    return _Summary(
-        start=request.start // MILLISECOND,
-        length=request.duration / MILLISECOND,
-        name=request.name,
-        verb=request.verb,
-        cause=request.cause,
-        incident=request.incident,
-        cluster=request.source.cluster,
-        node=node_of(request.source),
-        log=printable(request.source.name),
-        user=request.user,
-        client=request.client,
-        resource=request.resource,
-        namespace=request.namespace,
-        status=str(request.status or ""),
-        url=request.url[:_LONGEST_TEXT],
-        detail=request.detail,
-        error=request.error,
-        trace_id=request.trace_id,
-        audit_id=request.audit_id,
-        failed=request.failed,
-        complete=request.complete,
-    )
+def _column(values: Iterable[str | float]) -> Json:
+    """Most values repeat, so each is given once, and each request has the position of its own."""
+    distinct: dict[str | float, int] = {}
+    positions = [distinct.setdefault(value, len(distinct)) for value in values]
+    return {"distinct": list(distinct), "positions": positions}
 
 
 def _details(request: Request) -> Json:

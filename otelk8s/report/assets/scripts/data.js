@@ -9,27 +9,23 @@ async function unpack(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
 async function readReport(page) {
   const packed = page.getElementById("overview");
   const overview = await unpack(packed.textContent);
   const bundles = [...page.querySelectorAll("script.bundle")].map((script) => ({ script, unpacked: null }));
-  const requests = overview.requests.map((row, position) => {
-    const request = readRequest(overview.columns, row);
-    request.bundle = bundles[Math.floor(position / overview.bundleSize)];
-    request.placeInBundle = position % overview.bundleSize;
-    return request;
-  });
+  const requests = readRequests(overview, bundles);
   const incidents = overview.incidents.map(readIncident);
-  const logs = new Set([...requests.map((each) => each.log), ...incidents.flatMap((each) => each.sources)]);
+  const logs = new Set([...overview.columns.log.distinct, ...incidents.flatMap((each) => each.sources)]);
   return {
     revision: packed.dataset.revision,
     link: overview.link,
     colours: overview.colours,
     ...extentOf([...requests, ...incidents, ...(overview.start ? [overview] : [])]),
-    requests,
+    requests, // by their start
+    slowestFirst: requests.toSorted((one, other) => other.length - one.length),
     requestsByKey: keyRequests(requests),
     incidents,
     incidentsById: new Map(incidents.map((incident) => [incident.id, incident])),
@@ -45,23 +41,59 @@ function extentOf(periods) {
   };
 }
 
-function readRequest(columns, row) {
-  const request = Object.fromEntries(columns.map((name, column) => [name, row[column]]));
-  // A client is its user agent and its address: "helm/v3.14.0 from 192.0.2.7".
-  const [agent, address = ""] = request.client.split(" from ");
-  request.agent = agent;
-  request.program = agent.split("/")[0];
-  request.address = address;
-  request.end = request.start + request.length;
-  return request;
+/** Every field is written out, since browsers are much quicker with objects that are all made alike. */
+function readRequests({ columns, bundleSize }, bundles) {
+  const clients = columns.client.distinct.map(readClient);
+  return columns.start.positions.map((_, row) => {
+    const of = (column) => column.distinct[column.positions[row]];
+    const client = clients[columns.client.positions[row]];
+    return {
+      start: of(columns.start),
+      length: of(columns.length),
+      end: of(columns.start) + of(columns.length),
+      name: of(columns.name),
+      verb: of(columns.verb),
+      cause: of(columns.cause),
+      incident: of(columns.incident),
+      cluster: of(columns.cluster),
+      node: of(columns.node),
+      log: of(columns.log),
+      user: of(columns.user),
+      client: of(columns.client),
+      agent: client.agent,
+      program: client.program,
+      address: client.address,
+      resource: of(columns.resource),
+      namespace: of(columns.namespace),
+      status: of(columns.status),
+      url: of(columns.url),
+      detail: of(columns.detail),
+      error: of(columns.error),
+      traceId: of(columns.traceId),
+      auditId: of(columns.auditId),
+      failed: of(columns.failed),
+      complete: of(columns.complete),
+      key: "",
+      bundle: bundles[Math.floor(row / bundleSize)],
+      placeInBundle: row % bundleSize,
+      details: null,
+    };
+  });
 }
 
-/** A key names a request in the URL. A client can reuse an audit id, so the trace id is not enough. */
+/** A client is its user agent and its address: "helm/v3.14.0 from 192.0.2.7". */
+function readClient(client) {
+  const [agent, address = ""] = client.split(" from ");
+  return { agent, program: agent.split("/")[0], address };
+}
+
+/** A key names a request in the URL. It is its trace id, unless a client has used the same audit id before. */
 function keyRequests(requests) {
   const byKey = new Map();
   for (const request of requests) {
-    const key = `${request.traceId}-${request.start}`;
-    request.key = byKey.has(key) ? `${key}-${byKey.size}` : key;
+    request.key = request.traceId;
+    if (byKey.has(request.key)) request.key += `-${request.start}`;
+    if (byKey.has(request.key)) request.key += `-${byKey.size}`;
     byKey.set(request.key, request);
   }
   return byKey;
@@ -104,8 +136,6 @@ function commonFolder(paths) {
 
 /** Gives each of these requests its `details`: its waterfall and its records. */
 async function loadDetails(requests) {
-  for (const request of requests) {
-    request.bundle.unpacked ??= unpack(request.bundle.script.textContent);
-    request.details = (await request.bundle.unpacked)[request.placeInBundle];
-  }
+  for (const { bundle } of requests) bundle.unpacked ??= unpack(bundle.script.textContent);
+  for (const request of requests) request.details = (await request.bundle.unpacked)[request.placeInBundle];
 }

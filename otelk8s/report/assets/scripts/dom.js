@@ -87,8 +87,12 @@ function keepingPlace(change) {
   change();
 
   const landmark = landmarks.find(({ node }) => node.checkVisibility());
-  const moved = landmark ? landmark.node.getBoundingClientRect().top - landmark.top : 0;
-  if (Math.abs(moved) >= 1) scrollBy(0, moved);
+  document.body.style.minHeight = "";
+  if (landmark) {
+    const top = Math.round(scrollY + landmark.node.getBoundingClientRect().top - landmark.top);
+    document.body.style.minHeight = `${top + innerHeight}px`; // the page may have grown shorter below the landmark
+    if (top !== Math.round(scrollY)) scrollTo(scrollX, top);
+  }
   for (const node of focusAndAncestors) {
     node.focus({ preventScroll: true });
     if (document.activeElement === node) break;
@@ -107,8 +111,6 @@ function goTo(target) {
   target.focus({ preventScroll: true });
   target.scrollIntoView();
 }
-
-const hasFocus = (id) => Boolean(byId(id)?.contains(document.activeElement));
 
 /** The end of a list that has more rows. Paper has no button, so it says how many are left out. */
 function moreButton(list, leftOut) {

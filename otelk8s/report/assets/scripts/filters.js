@@ -12,16 +12,15 @@ const INCIDENT_VALUES = {
 function select() {
   const terms = searchTerms(view.search);
   const chosen = Object.keys(VALUE_FILTERS).filter((name) => view[name]);
-  const requests = report.requests.filter(
-    (request) =>
-      isInTimeRange(request) &&
-      request.length >= view.least &&
-      chosen.every((name) => hasValue(request, name, view[name])) &&
-      terms.every((term) => term.matches(request)),
-  );
+  const passes = (request) =>
+    isInTimeRange(request) &&
+    request.length >= (view.least || 0) &&
+    chosen.every((name) => hasValue(request, name, view[name])) &&
+    terms.every((term) => term.matches(request));
+  const requests = report.requests.filter(passes);
   const byIncident = Map.groupBy(requests, (request) => request.incident);
   const incidents = report.incidents.filter((each) => byIncident.has(each.id) || passesByItself(each, chosen));
-  return { terms, requests, incidents, requestsOf: (incident) => byIncident.get(incident.id) ?? [] };
+  return { terms, passes, requests, incidents, requestsOf: (incident) => byIncident.get(incident.id) ?? [] };
 }
 
 function isInTimeRange({ start, end }) {
@@ -35,21 +34,27 @@ function hasValue(request, name, value) {
 }
 
 function passesByItself(incident, chosen) {
-  const text = [incident.title, incident.detail, incident.quote, incident.culprit].join("\n").toLowerCase();
+  const hasSearchedText = (text) => text.toLowerCase().includes(view.search.trim().toLowerCase());
   return (
     isInTimeRange(incident) &&
     !view.least &&
     chosen.every((name) => INCIDENT_VALUES[name]?.(incident).includes(view[name])) &&
-    text.includes(view.search.trim().toLowerCase())
+    [incident.title, incident.detail, incident.quote, incident.culprit].some(hasSearchedText)
   );
 }
 
 /** Each value of one field with how many of the requests have it, the commonest first. */
 function commonest(requests, field) {
-  const counts = new Map();
-  for (const request of requests) counts.set(request[field], (counts.get(request[field]) ?? 0) + 1);
-  counts.delete("");
-  return [...counts].map(([value, count]) => ({ value, count })).sort((one, other) => other.count - one.count);
+  const tallies = new Map();
+  let tally = null;
+  for (const request of requests) {
+    const value = request[field];
+    if (tally?.value !== value) tally = tallies.get(value); // neighbours are often alike
+    if (!tally) tallies.set(value, (tally = { value, count: 0 }));
+    tally.count++;
+  }
+  tallies.delete("");
+  return [...tallies.values()].sort((one, other) => other.count - one.count);
 }
 
 const slowestOf = (requests) => requests.reduce((slowest, each) => (each.length > slowest.length ? each : slowest));

@@ -27,5 +27,6 @@ const clockOf = (time) => isoOf(time).slice(11, 19);
 const momentOf = (time) => `${dateOf(time)} ${clockOf(time)}`;
 
 function periodText(start, end) {
+  if (momentOf(start) === momentOf(end)) return momentOf(start);
   return `${momentOf(start)} to ${dateOf(start) === dateOf(end) ? clockOf(end) : momentOf(end)}`;
 }

@@ -22,7 +22,8 @@ function renderIncidents(selection, { limit, printing }) {
   // On the status page each cluster has its own list, so that a troubled cluster does not hide another's incident.
   const groups = Map.groupBy(sorted, (incident) => (isLive ? incident.cluster : ""));
   const most = printing ? MOST_INCIDENTS_PRINTED : Math.ceil(limit / Math.max(groups.size, 1));
-  const isShown = (incident, position) => position < most || view.toggled.includes(incident.id) || hasFocus(`incident-${incident.id}`);
+  const focusedId = document.activeElement.closest(".incident")?.dataset.key;
+  const isShown = (incident, position) => position < most || view.toggled.includes(incident.id) || incident.id === focusedId;
   const lists = [...groups].map(([cluster, incidents]) => ({ cluster, shown: incidents.filter(isShown) }));
   const leftOut = sorted.length - lists.reduce((sum, { shown }) => sum + shown.length, 0);
 

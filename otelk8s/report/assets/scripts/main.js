@@ -42,8 +42,8 @@ async function start() {
   listenToTimeline((changes, then) => navigate(urlWith(changes), { then }));
   addEventListener("popstate", onHistory);
   addEventListener("resize", render);
-  addEventListener("beforeprint", () => draw(select(), { printing: true }));
-  addEventListener("afterprint", () => draw(select(), { printing: false }));
+  addEventListener("beforeprint", () => setPrinting(true));
+  addEventListener("afterprint", () => setPrinting(false));
   document.body.dataset.ready = "true";
   if (isLive) keepUpToDate();
 }

@@ -1,6 +1,7 @@
 // Brings the page into line with the URL and the report.
 
 const MOST_WATERFALLS_PRINTED = 10;
+const REQUESTS_PRINTED = 10; // unless the reader has asked for more
 
 /** How many rows each list shows. "Show more" raises these, and another filter or order sets them back. */
 const limits = { incidents: INCIDENTS_AT_FIRST, requests: REQUESTS_AT_FIRST };
@@ -13,12 +14,13 @@ async function render() {
   }
   await loadDetails(openedRequests());
   const selection = select();
-  keepingPlace(() => draw(selection, { printing: false }));
+  keepingPlace(() => draw(selection));
   // A browser does not wait for anything once it has begun to print.
   await loadDetails(examplesToPrint(selection));
 }
 
-function draw(selection, { printing }) {
+function draw(selection) {
+  const printing = document.body.classList.contains("printing");
   byId("explorer").hidden = !report.requests.length && !report.incidents.length;
   if (byId("explorer").hidden) return;
   const examples = printing && !view.open.length ? examplesToPrint(selection) : [];
@@ -26,9 +28,16 @@ function draw(selection, { printing }) {
   renderFilterBar(selection);
   renderTimeline(selection);
   renderIncidents(selection, { limit: limits.incidents, printing });
-  renderRequests(selection, { limit: limits.requests, opened });
+  const limit = printing && limits.requests === REQUESTS_AT_FIRST ? REQUESTS_PRINTED : limits.requests;
+  renderRequests(selection, { limit, opened });
   renderFacets(selection);
   document.documentElement.style.setProperty("--filter-bar", `${byId("filter-bar").offsetHeight}px`);
+}
+
+function setPrinting(printing) {
+  document.body.classList.toggle("printing", printing);
+  byId("logs-read")?.toggleAttribute("open", printing);
+  draw(select());
 }
 
 const openedRequests = () => view.open.map((key) => report.requestsByKey.get(key)).filter(Boolean);

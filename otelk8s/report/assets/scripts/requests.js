@@ -3,9 +3,9 @@
 const REQUESTS_AT_FIRST = 25;
 
 const REQUEST_ORDERS = {
-  slowest: { label: "Slowest", compare: (one, other) => other.length - one.length },
-  oldest: { label: "Oldest", compare: (one, other) => one.start - other.start },
-  newest: { label: "Newest", compare: (one, other) => other.start - one.start },
+  slowest: { label: "Slowest", sorted: ({ passes }) => report.slowestFirst.filter(passes) },
+  oldest: { label: "Oldest", sorted: ({ requests }) => requests },
+  newest: { label: "Newest", sorted: ({ requests }) => requests.toReversed() },
 };
 
 function requestOrder() {
@@ -16,13 +16,15 @@ function requestOrder() {
 /** `opened` are shown wherever they lie in the order, and so is the row that has the focus. */
 function renderRequests(selection, { limit, opened }) {
   const order = requestOrder();
-  const sorted = selection.requests.toSorted(REQUEST_ORDERS[order].compare);
-  const longest = sorted.length ? slowestOf(sorted).length : 0;
-  const focusedKey = document.activeElement.closest(".request")?.dataset.key;
+  const sorted = REQUEST_ORDERS[order].sorted(selection);
+  const longest = report.slowestFirst.find(selection.passes)?.length;
+  const focused = report.requestsByKey.get(document.activeElement.closest(".request")?.dataset.key);
   const rows = [];
-  let skipped = 0;
-  for (const [position, request] of sorted.entries()) {
-    if (position >= limit && !opened.includes(request) && request.key !== focusedKey) {
+  let leftOut = 0;
+  let skipped = 0; // since the last row that is shown
+  for (const request of sorted) {
+    if (rows.length >= limit && !opened.includes(request) && request !== focused) {
+      leftOut++;
       skipped++;
       continue;
     }
@@ -40,7 +42,7 @@ function renderRequests(selection, { limit, opened }) {
     byId("requests"),
     element("div.heading", {}, element("h2", {}, "Slow and failed requests"), count, sorted.length > 1 && orderLinks("sort", REQUEST_ORDERS, order)),
     rows.length ? element("ul.rows.card", {}, rows) : nothingListed(),
-    moreButton("requests", skipped),
+    moreButton("requests", leftOut),
   );
 }
 

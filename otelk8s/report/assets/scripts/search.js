@@ -19,7 +19,7 @@ const WHOLE_FIELDS = {
   cluster: "cluster",
   auditId: "audit id",
 };
-const TEXT_FIELDS = ["name", "url", "user", "client", "detail", "error", "auditId", "traceId"];
+const TEXT_FIELDS = ["name", "url", "user", "client", "detail", "error"];
 
 const bareId = (id) => id.toLowerCase().replaceAll("-", "");
 
@@ -55,6 +55,19 @@ function wholeValueTerm(word) {
 }
 
 function textTerm(word) {
-  const textOf = (request) => (request.text ??= TEXT_FIELDS.map((field) => request[field]).join("\n").toLowerCase());
-  return { meaning: `text contains ${word}`, matches: (request) => textOf(request).includes(word) };
+  const contains = remembering((text) => text.toLowerCase().includes(word));
+  const hasIdWithWord = (request) => request.traceId.includes(word) || request.auditId.includes(word);
+  return {
+    meaning: `text contains ${word}`,
+    matches: (request) => hasIdWithWord(request) || TEXT_FIELDS.some((field) => contains(request[field])),
+  };
+}
+
+/** Most requests repeat a few texts, so each text is tested once. */
+function remembering(test) {
+  const answers = new Map();
+  return (text) => {
+    if (!answers.has(text)) answers.set(text, test(text));
+    return answers.get(text);
+  };
 }

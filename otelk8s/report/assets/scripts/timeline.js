@@ -23,10 +23,10 @@ function renderTimeline(selection) {
   chart = { range, requests, around, lanes: lanesOf(incidents), ...scalesOf(range, around) };
 
   const plotWidth = byId("timeline").clientWidth * 0.8;
-  const ticks = timeTicks(range, Math.max(plotWidth / PIXELS_PER_TICK, 2.5));
+  const ticks = timeTicks(range, Math.max(plotWidth / PIXELS_PER_TICK, 3.6));
   const columns = columnsOf(requests, range, plotWidth / PIXELS_PER_COLUMN);
   Object.assign(chart, { ticks, columns });
-  const causes = [...new Set([...incidents, ...requests].map((each) => each.cause))].sort();
+  const causes = [...new Set([incidents, requests].flatMap((all) => commonest(all, "cause")).map(({ value }) => value))].sort();
   fill(
     byId("timeline"),
     element("div.heading", {}, element("h2", {}, "Timeline"), element("span.quiet", {}, `${periodText(range.start, range.end)} UTC`), zoomLinks(range)),
@@ -128,7 +128,7 @@ function legend(causes, requests, around) {
     "div.legend",
     {},
     causes.map((cause) => valueLink("cause", cause)),
-    requests.some((request) => request.failed) && element("span", {}, "× failed"),
+    radiusFor(requests) >= SMALLEST_SHAPE && requests.some((request) => request.failed) && element("span", {}, "× failed"),
     requests.length < around.length && element("span.cause.left-out", {}, "filtered out"),
     element("span.hint", {}, "Bars are incidents, and points are requests.", element("span.control", {}, " Click one, or drag to zoom.")),
   );

@@ -2,6 +2,10 @@
 
 const GRID_COLOUR = "#8885";
 const LEFT_OUT_COLOUR = "#8883";
+const SPOT = 2; // points within a square of this many pixels are drawn as one
+const SMALLEST_SHAPE = 1.5; // the radius below which a dot and a cross cannot be told apart
+
+const radiusFor = (requests) => clamped(75 / Math.sqrt(requests.length), 1, 3.5);
 
 /** The timeline as timeline.js last laid it out: its range, scales, ticks, lanes, requests and columns. */
 let chart;
@@ -19,7 +23,7 @@ function drawChart() {
 /** Clears a canvas, and draws the time grid on it. */
 function penOf(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
-  const sharpness = Math.max(devicePixelRatio, 2); // enough for print too
+  const sharpness = document.body.classList.contains("printing") ? 3 : devicePixelRatio;
   canvas.width = width * sharpness;
   canvas.height = height * sharpness;
   const pen = canvas.getContext("2d");
@@ -30,10 +34,14 @@ function penOf(canvas) {
 }
 
 function drawLane({ pen, width, height }, { incidents }) {
+  let drawn = { cause: "", until: 0 };
   for (const incident of incidents) {
+    if (incident.cause === drawn.cause && width * chart.x(incident.end) < drawn.until) continue;
     const length = Math.max(width * (chart.x(incident.end) - chart.x(incident.start)), 3);
     pen.fillStyle = report.colours[incident.cause];
-    pen.fillRect(Math.min(width * chart.x(incident.start), width - length), 4, length, height - 8);
+    const left = Math.min(width * chart.x(incident.start), width - length);
+    pen.fillRect(left, 4, length, height - 8);
+    drawn = { cause: incident.cause, until: left + length };
   }
 }
 
@@ -41,19 +49,26 @@ function drawPoints({ pen, width, height }, requests, around) {
   pen.fillStyle = GRID_COLOUR;
   for (const tick of chart.durationTicks) pen.fillRect(0, Math.round(height * chart.y(tick)), width, 0.5);
 
-  const radius = clamped(60 / Math.sqrt(around.length), 1.25, 3.5);
-  const drawn = new Set(); // a point that would land on an equal one is skipped
-  const draw = (request, colour) => {
-    const x = Math.round(clamped(width * chart.x(request.start), radius, width - radius));
-    const y = Math.round(height * chart.y(request.length));
-    const spot = `${x} ${y} ${colour} ${request.failed}`;
-    if (drawn.has(spot)) return;
-    drawn.add(spot);
-    drawMark(pen, x, y, radius, colour, request.failed);
+  const drawAll = (some, colour, radius) => {
+    const taken = new Uint8Array(width * height); // a point is skipped where one of its colour lies already
+    pen.fillStyle = pen.strokeStyle = colour;
+    for (const request of some) {
+      const x = Math.round(clamped(width * chart.x(request.start), radius, width - radius));
+      const y = Math.round(height * chart.y(request.length));
+      const spot = (x - (x % SPOT)) * height + (y - (y % SPOT));
+      if (!taken[spot]) drawMark(pen, x, y, radius, request.failed);
+      taken[spot] = 1;
+    }
   };
-  if (requests.length < around.length) around.forEach((request) => draw(request, LEFT_OUT_COLOUR));
-  pen.globalAlpha = 0.85;
-  requests.forEach((request) => draw(request, report.colours[request.cause]));
+  const radius = radiusFor(requests);
+  pen.lineWidth = Math.max(radius / 2, 1);
+  if (requests.length < around.length) drawAll(around, LEFT_OUT_COLOUR, radiusFor(around));
+  // The rarest cause is drawn last, so that it is not hidden.
+  const byCause = [...Map.groupBy(requests, (request) => request.cause)];
+  for (const [cause, some] of byCause.sort(([, one], [, other]) => other.length - one.length)) {
+    drawAll(some.filter((request) => request.failed), report.colours[cause], radius);
+    drawAll(some.filter((request) => !request.failed), report.colours[cause], radius);
+  }
 
   for (const request of requests.filter((each) => view.open.includes(each.key))) {
     pen.strokeStyle = report.colours[request.cause];
@@ -63,9 +78,12 @@ function drawPoints({ pen, width, height }, requests, around) {
   }
 }
 
-function drawMark(pen, x, y, radius, colour, failed) {
-  pen.fillStyle = pen.strokeStyle = colour;
-  pen.lineWidth = Math.max(radius / 2, 1);
+/** A cross for a failure, and otherwise a dot. The smallest are squares, which look the same and draw much faster. */
+function drawMark(pen, x, y, radius, failed) {
+  if (radius < SMALLEST_SHAPE) {
+    pen.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
+    return;
+  }
   pen.beginPath();
   if (failed) {
     pen.moveTo(x - radius, y - radius);
