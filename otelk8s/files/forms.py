@@ -80,6 +80,6 @@ def _checked(batches: Batches) -> Batches:
         if _ESCAPED_HEAD.search(first_head) and not first_head.startswith("{"):
             raise Unreadable(f"its form is not understood, because its quotes are escaped; {_ADVICE}")
         yield lines
-        if first_head:
+        if first_head or (lines and lines[-1].startswith("{")):  # JSON is meant to have its quotes escaped
             break
     yield from batches

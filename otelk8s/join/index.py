@@ -1,6 +1,7 @@
 """Finds parts by a name and a time, at a cost that does not grow with how many are held."""
 
 from collections.abc import Hashable, Iterable
+from itertools import islice, product
 
 from otelk8s.join.parts import Part
 from otelk8s.model.timestamps import SECOND
@@ -44,10 +45,9 @@ class Index:
     def some_near(self, name: Hashable, start: int, end: int) -> Iterable[Part]:
         """As `near`, for a caller to whom any few will do."""
         for place in _places([name], start, end):
-            for _, part in zip(range(_MOST_IN_A_SLOT), self._filed.get(place, ()), strict=False):
-                yield part
+            yield from islice(self._filed.get(place, ()), _MOST_IN_A_SLOT)
 
 
 def _places(names: Iterable[Hashable], start: int, end: int) -> list[tuple[Hashable, int]]:
     slots = range(start // _SLOT, end // _SLOT + 1)[-_MOST_SLOTS:]
-    return [(name, slot) for name in names for slot in slots]
+    return list(product(names, slots))

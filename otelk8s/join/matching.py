@@ -87,16 +87,15 @@ class Matcher:
 
     def time_beside_witnesses(self, request: Part) -> dict[str, int]:
         """For each cause, the longest that this request overlaps another which is a witness of that cause."""
-        overlaps = {}
-        for cause in ("etcd", "auth"):
-            others = self._index.some_near(("witness", request.source.cluster, cause), request.start, request.end)
-            lengths = (
-                min(other.end, request.end) - max(other.request.handler_start, request.start)
-                for other in others
-                if other is not request and other.request
-            )
-            overlaps[cause] = max([0, *lengths])
-        return overlaps
+        return {cause: self._longest_overlap(request, cause) for cause in ("etcd", "auth")}
+
+    def _longest_overlap(self, request: Part, cause: str) -> int:
+        start, end, longest = request.start, request.end, 0
+        for other in self._index.some_near(("witness", request.source.cluster, cause), start, end):
+            witness = other.request
+            if witness and other is not request and min(witness.end, end) - max(witness.start, start) > longest:
+                longest = max(longest, min(witness.end, end) - max(witness.handler_start, start))
+        return longest
 
 
 def _times(part: Part) -> tuple[int, int]:
