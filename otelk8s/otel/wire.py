@@ -25,6 +25,7 @@ _WIRE_TYPES = {
     FieldDescriptor.TYPE_MESSAGE: _LENGTH_FIRST,
 }
 _DEEPEST_VALUE = 16  # backends stop at 100 levels of messages, and each level of a map takes three
+_SMALL_INTEGERS = 2048  # such as status codes and counts, which recur
 
 double = Struct("<d").pack
 fixed64 = Struct("<Q").pack
@@ -79,6 +80,8 @@ def any_value(value: Any, depth: int = 0) -> bytes:
     kind = type(value)
     if kind is float:
         return _VALUE.double_value + double(value)
+    if kind is int and 0 <= value < _SMALL_INTEGERS:
+        return _VALUE.int_value + _VARINTS[value]
     if kind is int and -(2**63) <= value < 2**63:
         return _VALUE.int_value + varint(value % 2**64)
     if kind is str:
