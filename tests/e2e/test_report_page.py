@@ -256,6 +256,16 @@ def test_incidents_and_rows_name_their_log_where_no_node_is_known(tab, tmp_path)
         assert re.match(r"00\d_\w+\.txt", text)
 
 
+def test_the_logs_of_one_apiserver_are_not_taken_for_several(tab, tmp_path):
+    """A request that failed to authenticate has no user, as one that only a block shows has none."""
+    unnamed = requests.audit(auditID=requests.other_id(2), user={})
+    (tmp_path / "audit.log").write_text(f"{requests.audit(auditID=requests.other_id(1))}\n{unnamed}\n")
+    (tmp_path / "kube-apiserver.log").write_text("\n".join(logs.UPDATE))
+    load(tab, make_report(tmp_path, tmp_path / "audit.log", tmp_path / "kube-apiserver.log").url)
+    expect_count(tab, 3)
+    expect(tab.locator("[data-filter=log]")).to_have_count(0)
+
+
 def test_a_page_says_what_it_lacks(tab, tmp_path):
     (tmp_path / "cut.log.gz").write_bytes(b"\x1f\x8b\x08\x00 and no more")
     load(tab, make_report(tmp_path, *DEMO, tmp_path / "cut.log.gz", "--namespace", "shop").url)

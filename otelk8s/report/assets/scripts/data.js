@@ -106,24 +106,30 @@ function readIncident(incident) {
 
 /** Which of "cluster", "node" and "log" differ from row to row, and so are worth naming in each. */
 function placesToName(requests, incidents) {
-  const differ = (values) => new Set(values).size > 1;
-  const everything = [...requests, ...incidents];
-  const nodes = [...requests.map((request) => request.node), ...incidents.flatMap((incident) => incident.nodes)];
-  // One apiserver's log, its audit log and etcd's log are of one place. Two logs of one kind are not.
-  const logsByKind = Map.groupBy(
-    [
-      ...requests.map(({ user, log }) => ({ kind: user ? "audit" : "kube-apiserver", log })),
-      ...incidents.filter((each) => !each.requests).map(({ component, sources }) => ({ kind: component, log: sources[0] })),
-    ],
-    ({ kind }) => kind,
-  );
-  const lacksNode = nodes.includes("") || incidents.some((incident) => !incident.nodes.length);
+  const distinct = (field) => new Set(requests.map((request) => request[field]));
+  const clusters = distinct("cluster");
+  const nodes = distinct("node");
+  for (const incident of incidents) {
+    clusters.add(incident.cluster);
+    for (const node of incident.nodes.length ? incident.nodes : [""]) nodes.add(node);
+  }
   const differs = {
-    cluster: differ(everything.map((each) => each.cluster)),
-    node: differ(nodes) || incidents.some((incident) => incident.spread),
-    log: lacksNode && [...logsByKind.values()].some((ofKind) => differ(ofKind.map(({ log }) => log))),
+    cluster: clusters.size > 1,
+    node: nodes.size > 1 || incidents.some((incident) => incident.spread),
+    log: nodes.has("") && hasTwoLogsOfAKind(requests, incidents),
   };
   return Object.keys(differs).filter((name) => differs[name]);
+}
+
+/** One apiserver's log, its audit log and etcd's log are of one place. Only an audit log names users. */
+function hasTwoLogsOfAKind(requests, incidents) {
+  const programs = new Map();
+  for (const incident of incidents.filter((each) => !each.requests && each.sources.length === 1)) {
+    programs.set(incident.sources[0], incident.component);
+  }
+  for (const request of requests) programs.set(request.log, "kube-apiserver");
+  for (const request of requests.filter((each) => each.user)) programs.set(request.log, "audit");
+  return new Set(programs.values()).size < programs.size;
 }
 
 function commonFolder(paths) {

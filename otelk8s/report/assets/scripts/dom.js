@@ -116,5 +116,10 @@ function goTo(target) {
 function moreButton(list, leftOut) {
   if (!leftOut) return "";
   const button = element("button", { type: "button", "data-more": list }, "Show more");
-  return element("p.more", { "data-key": "more" }, button, element("span.quiet", {}, `${grouped(leftOut)} more not shown`));
+  return element(
+    "p.more",
+    { "data-key": "more" },
+    button,
+    element("span.quiet", {}, `${grouped(leftOut)} more not shown`),
+  );
 }

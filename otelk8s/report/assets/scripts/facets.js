@@ -6,13 +6,21 @@ const FACET_VALUES_UNFOLDED = 50;
 
 function renderFacets(selection) {
   const names = [...report.places, ...FACETS];
-  fill(byId("facets"), names.map((name) => facet(name, selection.requests)));
+  fill(
+    byId("facets"),
+    names.map((name) => facet(name, selection.requests)),
+  );
 }
 
 function facet(name, requests) {
   const values = commonest(requests, fieldOf(name));
   if (!values.length) return "";
-  const listOf = (some) => element("ul", {}, some.map((each) => facetValue(name, each, requests.length)));
+  const listOf = (some) =>
+    element(
+      "ul",
+      {},
+      some.map((each) => facetValue(name, each, requests.length)),
+    );
   const others = values.slice(FACET_VALUES, FACET_VALUES_UNFOLDED);
   const leftOut = values.length - FACET_VALUES_UNFOLDED;
   const folded = element(
@@ -33,5 +41,10 @@ function facet(name, requests) {
 
 function facetValue(name, { value, count }, total) {
   const attributes = { "data-key": value, style: `--share: ${(100 * count) / total}%` };
-  return element("li", attributes, valueLink(name, value, shortValue(name, value)), element("span.number", {}, grouped(count)));
+  return element(
+    "li",
+    attributes,
+    valueLink(name, value, shortValue(name, value)),
+    element("span.number", {}, grouped(count)),
+  );
 }

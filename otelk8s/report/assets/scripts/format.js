@@ -11,7 +11,8 @@ const capitalized = (text) => (text.startsWith("etcd") ? text : text.charAt(0).t
 const clamped = (value, least, most) => Math.min(Math.max(value, least), most);
 
 /** "3 of 36 requests", or "36 requests" where they are all. */
-const shareOf = (part, whole, noun) => (part === whole ? "" : `${grouped(part)} of `) + (noun ? counted(whole, noun) : grouped(whole));
+const shareOf = (part, whole, noun) =>
+  (part === whole ? "" : `${grouped(part)} of `) + (noun ? counted(whole, noun) : grouped(whole));
 
 /** The same words as `duration` in model/text.py. */
 function durationText(length) {

@@ -5,7 +5,10 @@ const MOST_INCIDENTS_PRINTED = 200;
 const MOST_NAMED = 5;
 
 const INCIDENT_ORDERS = {
-  largest: { label: "Largest", compare: (one, other) => (other.requests || other.records) - (one.requests || one.records) },
+  largest: {
+    label: "Largest",
+    compare: (one, other) => (other.requests || other.records) - (one.requests || one.records),
+  },
   oldest: { label: "Oldest", compare: (one, other) => one.start - other.start },
   newest: { label: "Newest", compare: (one, other) => other.start - one.start },
 };
@@ -23,20 +26,32 @@ function renderIncidents(selection, { limit, printing }) {
   const groups = Map.groupBy(sorted, (incident) => (isLive ? incident.cluster : ""));
   const most = printing ? MOST_INCIDENTS_PRINTED : Math.ceil(limit / Math.max(groups.size, 1));
   const focusedId = document.activeElement.closest(".incident")?.dataset.key;
-  const isShown = (incident, position) => position < most || view.toggled.includes(incident.id) || incident.id === focusedId;
+  const isShown = (incident, position) =>
+    position < most || view.toggled.includes(incident.id) || incident.id === focusedId;
   const lists = [...groups].map(([cluster, incidents]) => ({ cluster, shown: incidents.filter(isShown) }));
   const leftOut = sorted.length - lists.reduce((sum, { shown }) => sum + shown.length, 0);
 
   const count = element("span.quiet", {}, shareOf(sorted.length, report.incidents.length));
   fill(
     byId("incidents"),
-    element("div.heading", {}, element("h2", {}, "Incidents"), count, sorted.length > 1 && orderLinks("incidents", INCIDENT_ORDERS, order)),
+    element(
+      "div.heading",
+      {},
+      element("h2", {}, "Incidents"),
+      count,
+      sorted.length > 1 && orderLinks("incidents", INCIDENT_ORDERS, order),
+    ),
     lists.map(({ cluster, shown }) =>
       element(
         "div",
         { "data-key": `cluster ${cluster}` },
-        (cluster || groups.size > 1) && element("h3.group", {}, "Cluster ", valueLink("cluster", cluster) || "not named"),
-        element("ul.rows.card", {}, shown.map((incident) => incidentRow(incident, selection.requestsOf(incident), printing))),
+        (cluster || groups.size > 1) &&
+          element("h3.group", {}, "Cluster ", valueLink("cluster", cluster) || "not named"),
+        element(
+          "ul.rows.card",
+          {},
+          shown.map((incident) => incidentRow(incident, selection.requestsOf(incident), printing)),
+        ),
       ),
     ),
     moreButton("incidents", leftOut),
@@ -45,7 +60,8 @@ function renderIncidents(selection, { limit, printing }) {
 
 function incidentRow(incident, requests, printing) {
   const opensByItself = view.incident === incident.id || report.incidents.length === 1;
-  const isOpen = printing || opensByItself !== view.toggled.includes(incident.id);
+  const toggle = opensByItself ? `closed-${incident.id}` : incident.id;
+  const isOpen = printing || opensByItself !== view.toggled.includes(toggle);
   const title = element("strong.cause", {}, capitalized(incident.title));
   const notes = [
     incident.component !== "kube-apiserver" && incident.component,
@@ -60,11 +76,15 @@ function incidentRow(incident, requests, printing) {
     element(
       "div.summary",
       {},
-      toggleButton({ toggled: toggledIn(view.toggled, incident.id) }, isOpen, title),
+      toggleButton({ toggled: toggledIn(view.toggled, toggle) }, isOpen, title),
       element("div.notes", {}, separated(notes, " · ")),
       element("div.when", {}, timeLink(incident)),
       element("div.size", {}, incidentSize(incident, requests)),
-      element("div.length.quiet", {}, incident.duration_ms ? `lasted ${durationText(incident.duration_ms)}` : "one moment"),
+      element(
+        "div.length.quiet",
+        {},
+        incident.duration_ms ? `lasted ${durationText(incident.duration_ms)}` : "one moment",
+      ),
     ),
     isOpen && element("div.opened", {}, incidentFacts(incident, requests)),
   );
@@ -78,7 +98,11 @@ function gistOf({ cause, detail, quote, evidence }) {
 
 function incidentSize(incident, requests) {
   if (!incident.requests) return element("span.quiet", {}, counted(incident.records, "record"));
-  const attributes = { "data-then": "requests", "data-filter": "incident", title: "List the requests of this incident" };
+  const attributes = {
+    "data-then": "requests",
+    "data-filter": "incident",
+    title: "List the requests of this incident",
+  };
   return viewLink("a", { incident: incident.id }, attributes, shareOf(requests.length, incident.requests, "request"));
 }
 
@@ -90,7 +114,9 @@ function culpritLink({ culprit }, requests) {
 function incidentFacts(incident, requests) {
   const commonestOf = (name) => {
     const values = commonest(requests, fieldOf(name));
-    const named = values.slice(0, MOST_NAMED).map(({ value, count }) => [valueLink(name, value, shortValue(name, value)), ` (${grouped(count)})`]);
+    const named = values
+      .slice(0, MOST_NAMED)
+      .map(({ value, count }) => [valueLink(name, value, shortValue(name, value)), ` (${grouped(count)})`]);
     return separated([...named, values.length > MOST_NAMED && `and ${grouped(values.length - MOST_NAMED)} more`], ", ");
   };
   const origin = report.incidentsById.get(incident.effect_of);
@@ -107,16 +133,21 @@ function incidentFacts(incident, requests) {
     Resources: commonestOf("resource"),
     Namespaces: commonestOf("namespace"),
     Statuses: commonestOf("status"),
-    Logs: separated(incident.sources.map((log) => valueLink("log", log)), ", "),
+    Logs: separated(
+      incident.sources.map((log) => valueLink("log", log)),
+      ", ",
+    ),
   });
 }
 
 function incidentRequestsText(incident) {
   const rejected = incident.rejected_requests ? `, ${grouped(incident.rejected_requests)} of them with 429` : "";
   const sentences = [
-    incident.slow_requests && `${grouped(incident.slow_requests)} slow, and the slowest took ${durationText(incident.slowest_ms)}.`,
+    incident.slow_requests &&
+      `${grouped(incident.slow_requests)} slow, and the slowest took ${durationText(incident.slowest_ms)}.`,
     incident.failed_requests && `${grouped(incident.failed_requests)} failed${rejected}.`,
-    incident.unexplained_requests && `Not counted: ${grouped(incident.unexplained_requests)} of that time with no known cause.`,
+    incident.unexplained_requests &&
+      `Not counted: ${grouped(incident.unexplained_requests)} of that time with no known cause.`,
     incident.all_requests && `The audit log has ${counted(incident.all_requests, "request")} in that time.`,
   ];
   return separated(sentences, " ");
@@ -126,5 +157,7 @@ function evidenceItem({ kind, what, count, text, source }) {
   if (kind === "step") {
     return element("p", {}, `${counted(count, "request")}: ${what}`, text && element("span.quiet", {}, ` (${text})`));
   }
-  return element("p", {}, `${counted(count, "record")}${source ? ` of ${source}` : ""}`, text.includes(what) ? "" : `: ${what}`, element("code", {}, text));
+  const [opening] = what.split(" ... "); // `what` is a subject, or else the text itself, cut in the middle
+  const parts = [counted(count, "record"), source && ` of ${source}`, !text.includes(opening) && `: ${what}`];
+  return element("p", {}, parts, text && element("code", {}, text));
 }

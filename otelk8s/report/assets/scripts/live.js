@@ -7,7 +7,10 @@ const REPORT_EVERY = 5 * SECOND;
 const REST_PER_REPORT = 10; // times as long as a report took, so that watching costs the process little
 
 async function fetchPage(query) {
-  const response = await fetch(location.pathname + query, { cache: "no-store", signal: AbortSignal.timeout(GIVE_UP_AFTER) });
+  const response = await fetch(location.pathname + query, {
+    cache: "no-store",
+    signal: AbortSignal.timeout(GIVE_UP_AFTER),
+  });
   if (!response.ok) throw new Error(`the answer was ${response.status}`);
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
@@ -34,7 +37,8 @@ function showContact(hasContact) {
     if (hasContact) return;
     byId("strip").dataset.state = byId("pipeline").dataset.state = "lost";
     byId("state").textContent = "No contact";
-    byId("pipeline-summary").textContent = "This page has lost contact with otelk8s, and keeps trying. What it shows is out of date.";
+    byId("pipeline-summary").textContent =
+      "This page has lost contact with otelk8s, and keeps trying. What it shows is out of date.";
   });
   document.title = `${byId("state").textContent} · otelk8s status`;
 }

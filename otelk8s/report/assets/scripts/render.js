@@ -25,12 +25,13 @@ function draw(selection) {
   if (byId("explorer").hidden) return;
   const examples = printing && !view.open.length ? examplesToPrint(selection) : [];
   const opened = [...openedRequests(), ...examples].filter((request) => request.details);
-  renderFilterBar(selection);
   renderTimeline(selection);
+  renderFilterBar(selection);
   renderIncidents(selection, { limit: limits.incidents, printing });
   const limit = printing && limits.requests === REQUESTS_AT_FIRST ? REQUESTS_PRINTED : limits.requests;
   renderRequests(selection, { limit, opened });
   renderFacets(selection);
+  drawChart(); // last, since it measures its canvases, and so has the page laid out
   document.documentElement.style.setProperty("--filter-bar", `${byId("filter-bar").offsetHeight}px`);
 }
 
@@ -64,5 +65,7 @@ async function showMore(list) {
   const top = scrollY;
   await render();
   scrollTo(0, top);
-  rowsOf().find((row) => !before.has(row))?.focus();
+  rowsOf()
+    .find((row) => !before.has(row))
+    ?.focus();
 }

@@ -21,23 +21,29 @@ function requestDetails(request) {
     User: valueLink("user", request.user),
     Client: separated([valueLink("client", request.agent), valueLink("client", request.address)], " from "),
     "Priority level": priorityLevel,
-    Where: separated([valueLink("cluster", request.cluster), valueLink("node", request.node), valueLink("log", request.log)], " · "),
+    Where: separated(
+      [valueLink("cluster", request.cluster), valueLink("node", request.node), valueLink("log", request.log)],
+      " · ",
+    ),
     "Time spent": latencyList(request),
     "Audit id": request.auditId && element("code", {}, request.auditId),
-    "Trace id": traceLink(request),
+    "Trace id": element("code", {}, request.traceId),
   });
   return element("div.opened", {}, waterfall(request), facts, recordsOf(request));
 }
 
-function traceLink({ traceId }) {
-  const id = element("code", {}, traceId);
-  if (!report.link) return id;
-  const attributes = { href: report.link.replace("TRACE_ID", traceId), target: "_blank", rel: "noreferrer" };
-  return [id, element("a.trace-link", attributes, "Open the trace ↗")];
-}
-
 function recordsOf({ details: { records } }) {
-  if (!records.length) return element("p.quiet", {}, "In logs this large, only the slower requests keep their trace and records.");
-  const summary = element("summary", {}, `The ${records.length === 1 ? "record" : counted(records.length, "record")} behind it`);
-  return element("details.records", {}, summary, records.map((text) => element("pre", {}, text)));
+  if (!records.length)
+    return element("p.quiet", {}, "In logs this large, only the slower requests keep their trace and records.");
+  const summary = element(
+    "summary",
+    {},
+    `The ${records.length === 1 ? "record" : counted(records.length, "record")} behind it`,
+  );
+  return element(
+    "details.records",
+    {},
+    summary,
+    records.map((text) => element("pre", {}, text)),
+  );
 }

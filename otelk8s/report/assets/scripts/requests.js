@@ -34,13 +34,22 @@ function renderRequests(selection, { limit, opened }) {
   }
   const gone = opened.filter((request) => request.isGone);
   if (gone.length) {
-    rows.push(element("li.gap", {}, "No longer among the recent requests"), gone.map((each) => requestRow(each, each.length, true)));
+    rows.push(
+      element("li.gap", {}, "No longer among the recent requests"),
+      gone.map((each) => requestRow(each, each.length, true)),
+    );
   }
 
   const count = element("span.quiet", {}, shareOf(sorted.length, report.requests.length));
   fill(
     byId("requests"),
-    element("div.heading", {}, element("h2", {}, "Slow and failed requests"), count, sorted.length > 1 && orderLinks("sort", REQUEST_ORDERS, order)),
+    element(
+      "div.heading",
+      {},
+      element("h2", {}, "Slow and failed requests"),
+      count,
+      sorted.length > 1 && orderLinks("sort", REQUEST_ORDERS, order),
+    ),
     rows.length ? element("ul.rows.card", {}, rows) : nothingListed(),
     moreButton("requests", leftOut),
   );
@@ -48,7 +57,12 @@ function renderRequests(selection, { limit, opened }) {
 
 function nothingListed() {
   if (!report.requests.length) return element("p.empty.card", {}, "These logs show no slow or failed request.");
-  return element("p.empty.card", {}, "No request matches all of these filters. ", viewLink("a", NO_FILTERS, {}, "Clear them"));
+  return element(
+    "p.empty.card",
+    {},
+    "No request matches all of these filters. ",
+    viewLink("a", NO_FILTERS, {}, "Clear them"),
+  );
 }
 
 function requestRow(request, longest, isOpen) {
@@ -60,14 +74,23 @@ function requestRow(request, longest, isOpen) {
     !request.complete && "its block is incomplete",
   ];
   const outcome = valueLink("status", request.status) || (request.failed && "failed");
-  const attributes = { id: `request-${request.key}`, "data-key": request.key, "data-cause": request.cause, tabindex: "-1" };
+  const attributes = {
+    id: `request-${request.key}`,
+    "data-key": request.key,
+    "data-cause": request.cause,
+    tabindex: "-1",
+  };
   return element(
     "li.request",
     attributes,
     element(
       "div.summary",
       {},
-      toggleButton({ open: toggledIn(view.open, request.key) }, isOpen, element("strong", {}, request.name || "(no name)")),
+      toggleButton(
+        { open: toggledIn(view.open, request.key) },
+        isOpen,
+        element("strong", {}, request.name || "(no name)"),
+      ),
       element("div.notes", {}, separated(notes, " · ")),
       element("div.when", {}, timeLink(request)),
       element("div.why", {}, valueLink("cause", request.cause)),

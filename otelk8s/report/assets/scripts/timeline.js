@@ -1,4 +1,4 @@
-// Lays out the timeline: lanes of incidents, each request as a point by its start and duration, and their number over time.
+// Lays out the timeline: lanes of incidents, a point for each request, and columns that count them.
 // The marks are on canvases, since there can be 50,000. The labels are text, so that they follow the theme and print.
 
 const TIME_STEPS = [
@@ -7,7 +7,18 @@ const TIME_STEPS = [
   ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
   ...[1, 2, 7, 14, 30, 90, 365, 3650].map((count) => count * DAY),
 ];
-const DURATION_TICKS = [200, 500, SECOND, 2 * SECOND, 5 * SECOND, 10 * SECOND, 30 * SECOND, 2 * MINUTE, 10 * MINUTE, HOUR];
+const DURATION_TICKS = [
+  200,
+  500,
+  SECOND,
+  2 * SECOND,
+  5 * SECOND,
+  10 * SECOND,
+  30 * SECOND,
+  2 * MINUTE,
+  10 * MINUTE,
+  HOUR,
+];
 const QUICK = 200; // quicker requests, which are there because they failed, are all drawn at this height
 const SHORTEST_RANGE = SECOND;
 const MOST_PLACE_LANES = 8;
@@ -26,10 +37,18 @@ function renderTimeline(selection) {
   const ticks = timeTicks(range, Math.max(plotWidth / PIXELS_PER_TICK, 3.6));
   const columns = columnsOf(requests, range, plotWidth / PIXELS_PER_COLUMN);
   Object.assign(chart, { ticks, columns });
-  const causes = [...new Set([incidents, requests].flatMap((all) => commonest(all, "cause")).map(({ value }) => value))].sort();
+  const causes = [
+    ...new Set([incidents, requests].flatMap((all) => commonest(all, "cause")).map(({ value }) => value)),
+  ].sort();
   fill(
     byId("timeline"),
-    element("div.heading", {}, element("h2", {}, "Timeline"), element("span.quiet", {}, `${periodText(range.start, range.end)} UTC`), zoomLinks(range)),
+    element(
+      "div.heading",
+      {},
+      element("h2", {}, "Timeline"),
+      element("span.quiet", {}, `${periodText(range.start, range.end)} UTC`),
+      zoomLinks(range),
+    ),
     element(
       "div.chart.card",
       {},
@@ -41,8 +60,6 @@ function renderTimeline(selection) {
     ),
     legend(causes, requests, around),
   );
-
-  drawChart();
 }
 
 /** The time filter, or else the time of the chosen incident or log, or else all the time that the page holds. */
@@ -71,9 +88,14 @@ function lanesOf(incidents) {
   for (const name of [...report.places, "cause"]) {
     const valuesOf = (incident) => INCIDENT_VALUES[name](incident).filter(Boolean);
     const values = [...new Set(incidents.flatMap(valuesOf))].sort();
-    const placesThemAll = values.length > 1 && values.length <= MOST_PLACE_LANES && incidents.every((each) => valuesOf(each).length);
+    const placesThemAll =
+      values.length > 1 && values.length <= MOST_PLACE_LANES && incidents.every((each) => valuesOf(each).length);
     if (placesThemAll || name === "cause") {
-      return values.map((value) => ({ name, value, incidents: incidents.filter((each) => valuesOf(each).includes(value)) }));
+      return values.map((value) => ({
+        name,
+        value,
+        incidents: incidents.filter((each) => valuesOf(each).includes(value)),
+      }));
     }
   }
 }
@@ -88,7 +110,8 @@ function timeTicks(range, most) {
     return momentOf(time).slice(spansDays ? 5 : 11, 16);
   };
   const ticks = [];
-  for (let time = Math.ceil(range.start / step) * step; time <= range.end; time += step) ticks.push({ time, text: textOf(time) });
+  for (let time = Math.ceil(range.start / step) * step; time <= range.end; time += step)
+    ticks.push({ time, text: textOf(time) });
   return ticks;
 }
 
@@ -102,12 +125,20 @@ function columnsOf(requests, range, most) {
 
 function laneRow({ name, value }, position) {
   const canvas = element("canvas.lane", { "data-lane": String(position), "aria-hidden": "true" });
-  return element("div.chart-row", { "data-key": `${name} ${value}` }, element("div.label", {}, valueLink(name, value)), canvas);
+  return element(
+    "div.chart-row",
+    { "data-key": `${name} ${value}` },
+    element("div.label", {}, valueLink(name, value)),
+    canvas,
+  );
 }
 
 function pointsRow() {
-  const tickText = (tick) => (tick === QUICK ? "≤ " : "") + (tick < 2 * MINUTE ? `${tick / SECOND} s` : `${tick / MINUTE} min`);
-  const ticks = chart.durationTicks.map((tick) => element("span", { style: `top: ${100 * chart.y(tick)}%` }, tickText(tick)));
+  const tickText = (tick) =>
+    (tick === QUICK ? "≤ " : "") + (tick < 2 * MINUTE ? `${tick / SECOND} s` : `${tick / MINUTE} min`);
+  const ticks = chart.durationTicks.map((tick) =>
+    element("span", { style: `top: ${100 * chart.y(tick)}%` }, tickText(tick)),
+  );
   const canvas = element("canvas", {
     id: "points",
     tabindex: "0",
@@ -120,7 +151,12 @@ function pointsRow() {
 function columnsRow({ step, tallest }) {
   const per = step >= DAY ? counted(step / DAY, "day") : durationText(step).replace(/\.0+ /, " ");
   const label = element("div.label.quiet", {}, `up to ${grouped(tallest)} in ${per}`);
-  return element("div.chart-row.columns", { "data-key": "columns" }, label, element("canvas", { id: "columns", "aria-hidden": "true" }));
+  return element(
+    "div.chart-row.columns",
+    { "data-key": "columns" },
+    label,
+    element("canvas", { id: "columns", "aria-hidden": "true" }),
+  );
 }
 
 function legend(causes, requests, around) {
@@ -128,15 +164,23 @@ function legend(causes, requests, around) {
     "div.legend",
     {},
     causes.map((cause) => valueLink("cause", cause)),
-    radiusFor(requests) >= SMALLEST_SHAPE && requests.some((request) => request.failed) && element("span", {}, "× failed"),
+    radiusFor(requests) >= SMALLEST_SHAPE &&
+      requests.some((request) => request.failed) &&
+      element("span", {}, "× failed"),
     requests.length < around.length && element("span.cause.left-out", {}, "filtered out"),
-    element("span.hint", {}, "Bars are incidents, and points are requests.", element("span.control", {}, " Click one, or drag to zoom.")),
+    element(
+      "span.hint",
+      {},
+      "Bars are incidents, and points are requests.",
+      element("span.control", {}, " Click one, or drag to zoom."),
+    ),
   );
 }
 
 function zoomLinks({ start, end }) {
   const length = end - start;
-  const link = (text, label, from, to) => viewLink("a", rangeWithinLogs(from, to), { "aria-label": label, title: label }, text);
+  const link = (text, label, from, to) =>
+    viewLink("a", rangeWithinLogs(from, to), { "aria-label": label, title: label }, text);
   return element(
     "nav.choices",
     { "aria-label": "Zoom" },

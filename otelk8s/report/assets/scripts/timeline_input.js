@@ -1,4 +1,4 @@
-// The pointer and the keyboard on the timeline: a drag zooms, a point opens its request, and a bar chooses its incident.
+// Input on the timeline: a drag zooms, a point opens its request, and a bar chooses its incident.
 
 const REACH = 12; // how near to a mark, in pixels, the pointer must be
 const SHORTEST_DRAG = 6;
@@ -99,7 +99,11 @@ function showTip(canvas, mark) {
   if (canvas?.matches("canvas")) canvas.style.cursor = tip.hidden ? "" : "pointer";
   if (tip.hidden) return;
   const lines = request
-    ? [`${request.name}, ${durationText(request.length)}`, request.user || request.agent, `${momentOf(request.start)}, ${request.cause}`]
+    ? [
+        `${request.name}, ${durationText(request.length)}`,
+        request.user || request.agent,
+        `${momentOf(request.start)}, ${request.cause}`,
+      ]
     : [capitalized(incident.title), counted(incident.requests, "request"), periodText(incident.start, incident.end)];
   tip.replaceChildren(...lines.map((line) => element("p", {}, line)));
 

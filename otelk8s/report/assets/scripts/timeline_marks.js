@@ -11,18 +11,18 @@ const radiusFor = (requests) => clamped(75 / Math.sqrt(requests.length), 1, 3.5)
 let chart;
 
 function drawChart() {
-  for (const canvas of byId("timeline").querySelectorAll("canvas.lane")) {
-    drawLane(penOf(canvas), chart.lanes[canvas.dataset.lane]);
-  }
-  if (chart.around.length) {
-    drawPoints(penOf(byId("points")), chart.requests, chart.around);
-    drawColumns(penOf(byId("columns")), chart.columns);
+  const canvases = [...byId("timeline").querySelectorAll("canvas")];
+  const sizes = canvases.map((canvas) => ({ canvas, width: canvas.clientWidth, height: canvas.clientHeight }));
+  for (const { canvas, width, height } of sizes) {
+    const surface = { pen: penOf(canvas, width, height), width, height };
+    if (canvas.id === "points") drawPoints(surface, chart.requests, chart.around);
+    else if (canvas.id === "columns") drawColumns(surface, chart.columns);
+    else drawLane(surface, chart.lanes[canvas.dataset.lane]);
   }
 }
 
 /** Clears a canvas, and draws the time grid on it. */
-function penOf(canvas) {
-  const { clientWidth: width, clientHeight: height } = canvas;
+function penOf(canvas, width, height) {
   const sharpness = document.body.classList.contains("printing") ? 3 : devicePixelRatio;
   canvas.width = width * sharpness;
   canvas.height = height * sharpness;
@@ -30,7 +30,7 @@ function penOf(canvas) {
   pen.scale(sharpness, sharpness);
   pen.fillStyle = GRID_COLOUR;
   for (const { time } of chart.ticks) pen.fillRect(Math.round(width * chart.x(time)), 0, 0.5, height);
-  return { pen, width, height };
+  return pen;
 }
 
 function drawLane({ pen, width, height }, { incidents }) {
@@ -66,8 +66,16 @@ function drawPoints({ pen, width, height }, requests, around) {
   // The rarest cause is drawn last, so that it is not hidden.
   const byCause = [...Map.groupBy(requests, (request) => request.cause)];
   for (const [cause, some] of byCause.sort(([, one], [, other]) => other.length - one.length)) {
-    drawAll(some.filter((request) => request.failed), report.colours[cause], radius);
-    drawAll(some.filter((request) => !request.failed), report.colours[cause], radius);
+    drawAll(
+      some.filter((request) => request.failed),
+      report.colours[cause],
+      radius,
+    );
+    drawAll(
+      some.filter((request) => !request.failed),
+      report.colours[cause],
+      radius,
+    );
   }
 
   for (const request of requests.filter((each) => view.open.includes(each.key))) {

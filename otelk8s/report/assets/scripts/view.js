@@ -28,7 +28,7 @@ function readView() {
     to: Date.parse(parameters.get("to")) || "",
     least: Math.max(Number(parameters.get("least")), 0) || "",
     open: parameters.getAll("open"), // the keys of the opened requests
-    toggled: parameters.getAll("toggled"), // the ids of the incidents that were opened or closed by hand
+    toggled: parameters.getAll("toggled"), // the incidents that were opened or closed by hand
   };
 }
 
