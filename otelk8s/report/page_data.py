@@ -32,9 +32,10 @@ _COLUMNS: dict[str, Callable[[Request], str | float]] = {
     "url": lambda request: request.url[:_LONGEST_TEXT],
     "traceId": attrgetter("trace_id"),
     "auditId": attrgetter("audit_id"),
-} | {
-    name: attrgetter(name)
-    for name in "name verb cause incident user client resource namespace detail error failed complete".split()
+    **{
+        name: attrgetter(name)
+        for name in "name verb cause incident user client resource namespace detail error failed complete".split()
+    },
 }
 
 

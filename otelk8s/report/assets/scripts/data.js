@@ -26,6 +26,7 @@ async function readReport(page) {
     ...extentOf([...requests, ...incidents, ...(overview.start ? [overview] : [])]),
     requests, // by their start
     slowestFirst: requests.toSorted((one, other) => other.length - one.length),
+    valuesOf: distinctValues(overview.columns),
     requestsByKey: keyRequests(requests),
     incidents,
     incidentsById: new Map(incidents.map((incident) => [incident.id, incident])),
@@ -79,6 +80,14 @@ function readRequests({ columns, bundleSize }, bundles) {
       details: null,
     };
   });
+}
+
+/** The values that each field of the requests has, each about once. */
+function distinctValues(columns) {
+  const values = Object.fromEntries(Object.entries(columns).map(([name, { distinct }]) => [name, distinct]));
+  const clients = values.client.map(readClient);
+  for (const part of ["agent", "program", "address"]) values[part] = clients.map((client) => client[part]);
+  return values;
 }
 
 /** A client is its user agent and its address: "helm/v3.14.0 from 192.0.2.7". */

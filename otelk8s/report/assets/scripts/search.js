@@ -19,7 +19,7 @@ const WHOLE_FIELDS = {
   cluster: "cluster",
   auditId: "audit id",
 };
-const TEXT_FIELDS = ["name", "url", "user", "client", "detail", "error"];
+const TEXT_FIELDS = ["name", "url", "user", "client", "detail", "error", "auditId", "traceId"];
 
 const bareId = (id) => id.toLowerCase().replaceAll("-", "");
 
@@ -45,7 +45,7 @@ function unwrapped(word) {
 
 function wholeValueTerm(word) {
   const isWord = (value) => value.length === word.length && value.toLowerCase() === word;
-  const fields = Object.keys(WHOLE_FIELDS).filter((field) => report.requests.some((request) => isWord(request[field])));
+  const fields = Object.keys(WHOLE_FIELDS).filter((field) => report.valuesOf[field].some(isWord));
   if (!fields.length) return null;
   const names = new Set(fields.map((field) => WHOLE_FIELDS[field]));
   return {
@@ -54,20 +54,13 @@ function wholeValueTerm(word) {
   };
 }
 
+/** Most requests repeat a few texts, so each text is searched once. */
 function textTerm(word) {
-  const contains = remembering((text) => text.toLowerCase().includes(word));
-  const hasIdWithWord = (request) => request.traceId.includes(word) || request.auditId.includes(word);
+  const hasWord = (text) => text.toLowerCase().includes(word);
+  const found = TEXT_FIELDS.map((field) => ({ field, texts: new Set(report.valuesOf[field].filter(hasWord)) }));
+  const withAny = found.filter(({ texts }) => texts.size);
   return {
     meaning: `text contains ${word}`,
-    matches: (request) => hasIdWithWord(request) || TEXT_FIELDS.some((field) => contains(request[field])),
-  };
-}
-
-/** Most requests repeat a few texts, so each text is tested once. */
-function remembering(test) {
-  const answers = new Map();
-  return (text) => {
-    if (!answers.has(text)) answers.set(text, test(text));
-    return answers.get(text);
+    matches: (request) => withAny.some(({ field, texts }) => texts.has(request[field])),
   };
 }
