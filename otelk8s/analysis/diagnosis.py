@@ -26,7 +26,7 @@ AUDIT_LOG_GAPS = (
 )
 
 # Measured: a noisy client makes 65 to 74% of the requests that queue. Behind a slow etcd nobody makes over 44%.
-_MOST = 0.55
+_DOMINANT_SHARE = 0.55
 _NEARLY_ALL = 0.75
 _FEWEST_OF_A_FLOOD = 10
 _FEWEST_QUEUED = 5
@@ -144,7 +144,8 @@ def _blame_failed_reads(requests: Iterable[Request], sightings: Iterable[Sightin
 
 def _describe(incident: Incident) -> None:
     """Give it an id, and the title, reason and next check of its first failure, or else those of its cause."""
-    # Its start moves back when a long request is logged at last. The moment of its first record does not.
+    # The id must not change as the incident grows, so it is made from the time of the first record. The incident's
+    # start would not do: it moves back when a long request ends and is logged.
     proofs = (each.start for each in incident.sightings if each.failure.weight in ("outage", "fault"))
     first_logged = min([*(each.end for each in incident.requests), *proofs], default=incident.start)
     identity = f"{incident.cluster}|{incident.kind}|{first_logged}"
@@ -188,7 +189,7 @@ def commonest(names: Iterable[str], share: float, fewest: int = 1) -> str:
 def flooding_client(requests: Sequence[Request]) -> str:
     """The user, or else the user agent, whose lists are most of these requests."""
     listers = ((each.user or each.agent) if each.verb == "LIST" else "" for each in requests)
-    return commonest(listers, _MOST, _FEWEST_OF_A_FLOOD)
+    return commonest(listers, _DOMINANT_SHARE, _FEWEST_OF_A_FLOOD)
 
 
 def _find_culprit(incident: Incident) -> None:
@@ -222,7 +223,7 @@ def _explain_queues(incidents: Sequence[Incident]) -> None:
         # Before 1.31 the wait is not logged, so slow requests that overlap 429s count as queued. The 429s are not used
         # to find the culprit, since most of them go to other clients.
         waiting = [each for each in (*queue.requests, *queue.unexplained) if each.slow]
-        noisy = commonest((each.user for each in waiting), _MOST, _FEWEST_QUEUED)
+        noisy = commonest((each.user for each in waiting), _DOMINANT_SHARE, _FEWEST_QUEUED)
         root = _covering(etcd, queue)
         if root and not root.reason and noisy and noisy == flooding_client(waiting):
             root = None  # its lists slow etcd too

@@ -53,7 +53,7 @@ def _by_latencies(request: JoinedRequest) -> CauseFound | None:
         latencies["serialize-response-object"] -= latencies.get("response-write", 0)
     totals = {cause: sum(latencies.get(name, 0) for name in names) for cause, names in _ANNOTATIONS.items()}
     cause = max(totals, key=totals.__getitem__)
-    if not _is_most(totals[cause], request):
+    if not _is_at_least_half(totals[cause], request):
         return None
     longest = max(_ANNOTATIONS[cause], key=lambda name: latencies.get(name, 0))
     source = "http" if longest in request.latencies_from_http else request.fact.shown_by
@@ -83,7 +83,7 @@ def _by_status(request: JoinedRequest) -> CauseFound | None:
 def _by_blocks(request: JoinedRequest) -> CauseFound | None:
     """A block has only the handler, so its cause can be right for the block and wrong for the request."""
     block = max(request.block_summaries, key=lambda each: each.cause_duration, default=None)
-    if block and _is_most(block.cause_duration, request):
+    if block and _is_at_least_half(block.cause_duration, request):
         return CauseFound(block.cause, "block", block.cause_detail, block.cause_duration)
     return None
 
@@ -93,9 +93,9 @@ def _by_etcd_calls(request: JoinedRequest) -> CauseFound | None:
     for each in request.etcd_calls:  # they are in the order of their starts
         covered += max(0, each.call.end - max(each.call.start, reached))
         reached = max(reached, each.call.end)
-    return (
-        CauseFound("etcd", "etcd", request.etcd_calls[0].call.method, covered) if _is_most(covered, request) else None
-    )
+    if not _is_at_least_half(covered, request):
+        return None
+    return CauseFound("etcd", "etcd", request.etcd_calls[0].call.method, covered)
 
 
 def _by_error(request: JoinedRequest) -> CauseFound | None:
@@ -113,13 +113,13 @@ def _by_slow_reads(request: JoinedRequest) -> CauseFound | None:
         return None
     started = max([fact.handler_start, *(block.start for block in request.block_summaries)])
     in_storage = fact.end - started - handler_time_shown(request) + fact.latencies.get("etcd", 0)
-    if _is_most(in_storage, request) and _is_witnessed(in_storage, request, "etcd"):
+    if _is_at_least_half(in_storage, request) and _is_witnessed(in_storage, request, "etcd"):
         return CauseFound("etcd", "inferred", "reads of etcd were slow at the same time", in_storage)
     return None
 
 
 def _by_slow_authentication(request: JoinedRequest) -> CauseFound | None:
-    """Kubernetes 1.33 times all that runs before the handler, but for authentication.
+    """In Kubernetes 1.33, the audit log has a latency for every filter before the handler except authentication.
 
     Unexplained time is put down to it if another request spent that same time failing to authenticate.
     """
@@ -128,7 +128,7 @@ def _by_slow_authentication(request: JoinedRequest) -> CauseFound | None:
         return None
     ended = min([fact.end - handler_time_shown(request), *(block.start for block in request.block_summaries)])
     unexplained = ended - fact.handler_start
-    if _is_most(unexplained, request) and _is_witnessed(unexplained, request, "auth"):
+    if _is_at_least_half(unexplained, request) and _is_witnessed(unexplained, request, "auth"):
         return CauseFound("auth", "inferred", "authentication was slow at the same time", unexplained)
     return None
 
@@ -138,7 +138,7 @@ def _is_witnessed(time: int, request: JoinedRequest, cause: str) -> bool:
     return request.beside_witnesses.get(cause, 0) >= time / 4
 
 
-def _is_most(duration: int, request: JoinedRequest) -> bool:
+def _is_at_least_half(duration: int, request: JoinedRequest) -> bool:
     return duration > 0 and 2 * duration >= request.fact.duration
 
 

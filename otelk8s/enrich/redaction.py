@@ -93,7 +93,7 @@ class Redactor:
             record.fact = self.fact(record.fact)
 
     def fact(self, fact: AnyFact) -> AnyFact:
-        """A copy that joins as the fact did. Only text is changed, so `storage_keys` are not."""
+        """A redacted copy. `storage_keys` are hashes and stay as they are, so etcd's calls still join."""
         changes: dict[str, Any] = {}
         for name, value in asdict(fact).items():
             key = _PRINTED_KEYS.get(name, name)

@@ -1,6 +1,7 @@
 """Audit events: https://kubernetes.io/docs/reference/config-api/apiserver-audit.v1/#audit-k8s-io-v1-Event
 
-The types here declare only what a trace needs. A request's or response's body is never decoded, so it cannot reach one.
+The types here declare only what a trace needs. They have no field for a request's or response's body, so a body
+cannot reach a trace. The event's log does keep its bodies: see `pipeline/audit.py`.
 """
 
 import re

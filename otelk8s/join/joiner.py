@@ -7,7 +7,7 @@ A part is first *waiting*. When its wait ends, the first of these rules that app
 3. An "HTTP" record becomes the request, unless its audit event has been exported.
 4. A block is exported alone, with a link to its request if that has been exported.
 5. A call to etcd whose request has been exported is exported alone, with a link.
-6. Any other call, or a timeout, is kept for a request that ends later.
+6. Any other call, or a timeout, makes no span now. A request that is exported in the next 90 s can still take it.
 
 After that a part is *remembered*, for latecomers to link to and as a neighbour of other requests, and then forgotten.
 
@@ -30,14 +30,14 @@ from otelk8s.model.output import Output
 from otelk8s.model.records import Origin
 from otelk8s.model.requests import JoinedBlock, JoinedCall
 from otelk8s.model.settings import Join
-from otelk8s.model.stage import HELD_ITEM
+from otelk8s.model.stage import JOIN_KEY_PREFIX
 
 _REMEMBERED_SECONDS = 90.0
 _AUDITED_SECONDS = 600.0  # how long after its last audit event a cluster's blocks still wait
 _MOST_AUDITED_CLUSTERS = 50_000
 # As objects a part takes about twice its packed size, and each of its entries in the index this much more.
 _BYTES_AN_ENTRY = 400
-_SECRET, _AUDITED, _PART = f"{HELD_ITEM}secret", f"{HELD_ITEM}audited:", f"{HELD_ITEM}part:"
+_SECRET, _AUDITED, _PART = f"{JOIN_KEY_PREFIX}secret", f"{JOIN_KEY_PREFIX}audited:", f"{JOIN_KEY_PREFIX}part:"
 
 
 class _Held(msgspec.Struct, gc=False):

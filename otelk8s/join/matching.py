@@ -86,7 +86,7 @@ class Matcher:
         return self._handler_starts[request]
 
     def time_beside_witnesses(self, request: Part) -> dict[str, int]:
-        """For each cause, the longest that this request overlaps another which is a witness of that cause."""
+        """For `etcd` and `auth`, the longest overlap with another request that was visibly held up by that cause."""
         return {cause: self._longest_overlap(request, cause) for cause in ("etcd", "auth")}
 
     def _longest_overlap(self, request: Part, cause: str) -> int:

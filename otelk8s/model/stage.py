@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 from otelk8s.model.records import Origin
 
 # Keys of `Stage.changes` with this prefix belong to the joiner. Any other is the assembler's, and names a source.
-HELD_ITEM = "held:"
+JOIN_KEY_PREFIX = "held:"
 
 Released_co = TypeVar("Released_co", covariant=True)
 

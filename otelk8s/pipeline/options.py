@@ -15,7 +15,9 @@ class PipelineOptions(msgspec.Struct, frozen=True):
     settings: Settings
     calendar: Calendar
     from_files: bool  # each run of a source follows the one before; a shipper's chunks come in any order
-    skip_info: bool = False  # no logs are wanted, so INFO records that tell nothing may be counted and not made
+    # No logs are wanted. INFO records and audit events that show nothing slow or wrong are then only counted, and no
+    # record gets typed values.
+    skip_info: bool = False
     time_shift_ms: int | None = None
 
     @property

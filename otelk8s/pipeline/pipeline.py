@@ -19,7 +19,7 @@ from otelk8s.model.output import Output
 from otelk8s.model.records import Origin, Record, Run
 from otelk8s.model.sources import Source
 from otelk8s.model.spans import Span
-from otelk8s.model.stage import HELD_ITEM
+from otelk8s.model.stage import JOIN_KEY_PREFIX
 from otelk8s.pipeline.audit import AuditStage
 from otelk8s.pipeline.encoding import Encoder
 from otelk8s.pipeline.options import PipelineOptions
@@ -105,7 +105,7 @@ class Pipeline:
         if self._settings.include:
             included = [record for record in output.in_order if self._includes(record.source)]
             output.excluded += len(output.in_order) - len(included)
-            # The audit log is a file of the node, which `include` has no way to name. It is joined all the same.
+            # The usual `include` patterns miss the audit log, which has no container. It is joined all the same.
             traced = [each for each in output.in_order if each.event_name == AUDIT_EVENT or self._includes(each.source)]
         for source in output.audited:
             self._join_driver.saw_audit_events(source, self._now)
@@ -168,7 +168,7 @@ class Pipeline:
         return self._assembler.changes() | self._joiner.changes()
 
     def restore(self, saved: Mapping[str, bytes], now: float) -> int:
-        of_join = {key: packed for key, packed in saved.items() if key.startswith(HELD_ITEM)}
+        of_join = {key: packed for key, packed in saved.items() if key.startswith(JOIN_KEY_PREFIX)}
         of_sources = {key: packed for key, packed in saved.items() if key not in of_join}
         unreadable = self._assembler.restore(of_sources, now) + self._joiner.restore(of_join, now)
         self._stages.use_secret(self._joiner.secret)

@@ -11,7 +11,7 @@ from zlib import crc32
 
 from otelk8s.model.batches import Batch, Lane, Queued
 from otelk8s.model.limits import MIB
-from otelk8s.model.stage import HELD_ITEM
+from otelk8s.model.stage import JOIN_KEY_PREFIX
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.store import database
 from otelk8s.store.salvage import salvage
@@ -109,10 +109,10 @@ class Tables:
             self._remember_chunks(chunks)
 
     def _save_states(self, states: Mapping[str, bytes | None]) -> None:
-        if any(key.startswith(HELD_ITEM) for key in states):
+        if any(key.startswith(JOIN_KEY_PREFIX) for key in states):
             self._db.execute(database.CREATE_HELD)  # the disk may have been too full for it at the start
         for key, state in states.items():
-            table = "held" if key.startswith(HELD_ITEM) else "sources"
+            table = "held" if key.startswith(JOIN_KEY_PREFIX) else "sources"
             if state is None:
                 self._db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
             else:

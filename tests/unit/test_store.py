@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from otelk8s.model.batches import Batch
-from otelk8s.model.stage import HELD_ITEM
+from otelk8s.model.stage import JOIN_KEY_PREFIX
 from otelk8s.model.telemetry import Telemetry
 from otelk8s.store.database import FORMAT, StoreError
 from otelk8s.store.dead_letters import DeadLetters
@@ -19,7 +19,7 @@ from otelk8s.store.queue import Store
 from otelk8s.store.tables import Tables
 from tests.support.commit_path import in_a_loop
 
-STATES = {"source": b"state", f"{HELD_ITEM}1": b"item"}
+STATES = {"source": b"state", f"{JOIN_KEY_PREFIX}1": b"item"}
 BODIES = [os.urandom(3000) for _ in range(200)]
 
 
