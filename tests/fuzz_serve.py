@@ -2,7 +2,7 @@
 
     python -m tests.fuzz_serve CORPUS_FOLDER -max_total_time=1200
 
-Files in the folder are sessions, as tests/support/fuzzing.py describes them. Given a file, it plays that one.
+Files in the folder are scripts, as tests/support/fuzzing.py describes them. Given a file, it plays that one.
 """
 
 import asyncio

@@ -91,10 +91,10 @@ class Intake:
             self._acked_at[connection] = time.monotonic()
 
     async def _store_in_slices(self, receiver: str, chunks: Sequence[Chunk], patience: float) -> None:
-        """A line that is held costs little now, and most when it is released.
+        """Store a large message slice by slice.
 
-        So a slice is followed by a pause for the share of it that was held. Otherwise many slices would be read within
-        one turn's time, and would all fall due in one turn.
+        After each slice, pause in proportion to how many of its lines were held, for up to one turn. Held lines cost
+        most when they are released, so without the pause those of many slices would all fall due in one turn.
         """
         pause = 0.0
         for number, one_slice in enumerate(slices_of(chunks)):
@@ -223,17 +223,21 @@ class Intake:
             raise Busy(f"the queue is full (queue.max_bytes, {self._limit})")
 
     async def _check_disk(self, *, for_input: bool) -> None:
-        """Input is refused before the join's parts fill the disk, since it takes room to release them too."""
-        held_bytes = self._join_bytes_on_disk()
-        if not (held_bytes if for_input else self._pushing_back):
+        """Raise Busy if the disk lacks room to turn the join's waiting parts into output.
+
+        With new input, this is checked only if those parts are large. With none, it is checked only while pushing back,
+        to learn whether that can end.
+        """
+        join_bytes = self._join_bytes_on_disk()
+        if not (join_bytes if for_input else self._pushing_back):
             return
         try:
-            await self._store.check_room(held_bytes)
+            await self._store.check_room(join_bytes)
         except Busy:
             if self._drops and self._store.size and for_input:
                 await self._store.drop_oldest(_FREED_ON_A_FULL_DISK)
                 return
-            if held_bytes:
+            if join_bytes:
                 await self._process([])
             raise
 

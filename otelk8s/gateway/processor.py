@@ -46,8 +46,8 @@ class Processor:
     """Runs one pipeline, and commits its output together with the changes to its held state.
 
     The committed state is the true one. After any failure the pipeline is thrown away and made again from that state,
-    so nothing is lost or sent twice. An error normally affects only its own record. If one escapes the
-    pipeline, the chunk that caused it goes out as redacted plain logs, and other chunks are read as usual.
+    so a failed commit neither loses held data nor queues it twice. An error normally affects only its own record. If
+    one escapes the pipeline, its chunk goes out as redacted plain logs, and other chunks are read as usual.
     """
 
     def __init__(

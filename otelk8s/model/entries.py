@@ -15,7 +15,8 @@ def unpack_entry(entry: bytes) -> tuple[Any, dict[Any, Any]]:
 
 
 def pack_entry(time: Any, fields: dict[Any, Any]) -> bytes:
-    packed: bytes = msgpack.packb([time, fields], unicode_errors="surrogateescape", buf_size=4096)
+    """An integer past 64 bits, which JSON allows and msgpack does not, becomes text."""
+    packed: bytes = msgpack.packb([time, fields], default=str, unicode_errors="surrogateescape", buf_size=4096)
     return packed
 
 

@@ -1,4 +1,4 @@
-"""Plays any bytes as a session against all of `serve`'s path, in this process. tests/fuzz_serve.py drives it.
+"""Plays any bytes as a script against all of `serve`'s path, in this process. tests/fuzz_serve.py drives it.
 
 The first byte chooses settings. Steps follow, each after `\\n@@`: a letter for its kind, a byte that chooses the
 source, one that chooses the shipper's clock, and the rest as its data.
@@ -96,7 +96,7 @@ class _StrictTelemetry(Telemetry):
 
 
 class Player:
-    """Real receivers on loopback. Each session gets a new store and pipeline behind them."""
+    """Real receivers on loopback. Each script gets a new store and pipeline behind them."""
 
     async def __aenter__(self):
         self._findings, self._errors = [], _Errors()
@@ -206,13 +206,13 @@ async def _exchange(port, message, *, shut=False):
     return b""
 
 
-def session(*steps, settings=0):
+def script(*steps, settings=0):
     """Each step is its kind, with two digits for its source and clock, and its data."""
     return bytes([settings]) + b"".join(STEP + head + data for head, data in steps)
 
 
 def seeds():
-    """Sessions that reach each kind of step and of record."""
+    """Scripts that reach each kind of step and of record."""
 
     def text(lines):
         return "\n".join(lines).encode()
@@ -225,7 +225,7 @@ def seeds():
     entry = [senders.event_time(_NOW), {"log": logs.AFTER, "nested": {"a": [1, None, b"\xff"]}}]
     evidence = [(b"L00", requests.audit().encode()), (b"L20", requests.etcd_call().encode())]
     restart, wait = (b"R00", b""), (b"E20", b"")
-    sessions = [
+    scripts = [
         [(b"L10", text(logs.LOG[4:])), restart, (b"Z10", text(logs.LOG[:4])), wait],
         [(b"L02", text(logs.UPDATE[1:])), (b"E30", b"")],
         [
@@ -244,4 +244,4 @@ def seeds():
         [(b"J00", as_json)],
         [(b"K00", json.dumps(senders.enriched(*stamped[0])).encode()), (b"K01", protobuf)],
     ]
-    return [session(*steps, settings=bits) for steps in sessions for bits in (0, 0b100011, 0b1011100)]
+    return [script(*steps, settings=bits) for steps in scripts for bits in (0, 0b100011, 0b1011100)]

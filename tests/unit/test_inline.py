@@ -10,6 +10,7 @@ from otelk8s.model.records import Origin, Run
 from otelk8s.model.sources import Source
 from tests.support.logs import AUDIT_ID, UPDATE
 from tests.support.reading import NOW, pipeline_of
+from tests.support.requests import audit
 
 HEADER = "I0314 09:26:55.000001       1 httplog.go:134] "
 HTTP = HEADER + f'"HTTP" verb="GET" URI="/api/v1/pods" latency="1.5s" audit-ID="{AUDIT_ID}" pod="shop/web" resp=504'
@@ -48,6 +49,11 @@ def test_a_record_comes_back_with_its_message_pairs_and_typed_values():
         "trace_id": AUDIT_ID.replace("-", ""),
     }
     assert {key: record.get(key) for key in expected} == expected
+
+
+def test_an_integer_too_large_for_msgpack_comes_back_as_text():
+    (record,) = back([{"log": audit(requestObject={"size": 10**30})}])
+    assert record["requestObject"] == {"size": str(10**30)}
 
 
 def test_a_block_comes_back_as_one_record_with_its_cause_and_duration():
