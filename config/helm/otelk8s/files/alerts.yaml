@@ -11,7 +11,7 @@ groups:
             increase(otelk8s_failures_total[10m]) > 0
             or (otelk8s_failures_total unless last_over_time(otelk8s_failures_total[1h] offset 10m))
           )
-          and on (failure) otelk8s_failures_total{failure=~"k8s.etcd.(quota_exceeded|disk_full|corrupt|certificate_rejected)|k8s.kms.undecryptable|k8s.process.(start_.*|out_of_memory|oom_killed|panic|fatal_error)"}
+          and on (failure) otelk8s_failures_total{failure=~"k8s.etcd.(quota_exceeded|disk_full|corrupt|certificate_rejected|member_removed)|k8s.kms.undecryptable|k8s.kubelet.start_failed|k8s.process.(start_.*|out_of_memory|out_of_files|oom_killed|panic|fatal_error)"}
         labels: {severity: critical}
         annotations:
           summary: The control plane of {{ $labels.cluster }} logged {{ $labels.failure }}.
