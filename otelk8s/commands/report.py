@@ -18,6 +18,7 @@ from otelk8s.analysis.findings import Findings
 from otelk8s.commands import Failed
 from otelk8s.commands.inputs import Inputs
 from otelk8s.model.causes import CAUSES
+from otelk8s.model.garbage import collect_seldom
 from otelk8s.model.limits import MIB
 from otelk8s.model.settings import Settings, UsageError
 from otelk8s.model.telemetry import log
@@ -104,6 +105,7 @@ def read_moment(flag: str, text: str, zone: tzinfo) -> int:
 
 def read_facts(names: Sequence[str], settings: Settings, findings: Findings, filters: Filters) -> tuple[Facts, Inputs]:
     inputs = Inputs(names, settings, skip_info=True)
+    collect_seldom()
     with _progress(inputs):
         for output in inputs:
             findings.add(output)

@@ -9,6 +9,7 @@ class TimeSorter:
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.execute("PRAGMA page_size = 32768")  # an item takes over 1 kB, so small pages mean many writes
         self._database.executescript("PRAGMA journal_mode = OFF; CREATE TABLE items (time INTEGER, item BLOB)")
 
     def add(self, time: int, item: bytes) -> None:

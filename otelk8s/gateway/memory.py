@@ -10,7 +10,6 @@ from pathlib import Path
 from otelk8s.model.limits import MIB
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # https://man7.org/linux/man-pages/man3/mallopt.3.html
-_YOUNG_OBJECTS = 50_000  # a chunk's objects die together, so collecting among them is wasted work
 _CHECK_SECONDS = 1.0
 _ORDINARY_BYTES = 128 * MIB
 _BURST_BYTES = 24 * MIB
@@ -23,12 +22,6 @@ def keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 4 * MIB)
         mallopt(_M_TRIM_THRESHOLD, 16 * MIB)
         mallopt(_M_ARENA_MAX, 1)
-
-
-def collect_seldom() -> None:
-    """For when all that lasts as long as the process has been made."""
-    gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
 
 
 async def give_back_after_bursts() -> None:
