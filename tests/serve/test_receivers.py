@@ -49,9 +49,11 @@ def test_what_a_real_fluent_bit_sent(serve, backend, capture):
 
 
 def test_a_real_client_sending_a_line_at_a_time(serve, backend):
+    # A fixed time, since a line that is sent a whole number of quarter-hours after it was printed seems to show a zone.
+    two_days_later = convert(SAMPLE.read_text()).logs[0].time // 10**9 + 2 * 86_400
     with FluentSender("apiserver", "127.0.0.1", serve.forward) as client:
         for line in SAMPLE.read_text().splitlines():
-            assert client.emit(None, {"message": line})
+            assert client.emit_with_time(None, two_days_later, {"message": line})
     assert_as_converted(serve, backend, SAMPLE.read_text())
 
 
