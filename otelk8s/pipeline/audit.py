@@ -1,6 +1,8 @@
 """Audit events as records. There is one for every request, so only those that are traced or wanted as logs are made."""
 
+from contextlib import suppress
 from http import HTTPStatus
+from typing import Any
 
 import msgspec
 
@@ -19,6 +21,7 @@ from otelk8s.pipeline.records import RecordStages
 # A longer event's bodies stay in its text and do not become attributes, since decoding can multiply their size by 30.
 _LONGEST_DECODED = 256 * 1024
 _REFUSALS = frozenset({HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN})
+_decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class AuditStage:
@@ -93,7 +96,14 @@ class AuditStage:
             self._tally.split += len(records) - 1
             self._tally.past_limits.append("line_length")
         if not self._options.skip_info:
-            fields = msgspec.json.decode(text if len(text) <= _LONGEST_DECODED else harmless_text(event))
-            attributes = {key: value for key, value in fields.items() if value is not None}
+            attributes = {key: value for key, value in _fields_of(event, text).items() if value is not None}
             records[0].attributes = attributes | {"audit-id": event.audit_id}
         return records
+
+
+def _fields_of(event: AuditEvent, text: str) -> dict[str, Any]:
+    """All of an event's keys or, where its bodies cannot be decoded, those that a trace needs."""
+    if len(text) <= _LONGEST_DECODED:
+        with suppress(msgspec.DecodeError, RecursionError):  # such as for the number 1e999
+            return _decode_fields(text)
+    return _decode_fields(harmless_text(event))

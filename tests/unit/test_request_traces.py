@@ -177,6 +177,10 @@ def test_an_event_with_an_impossible_status_costs_no_other_its_trace():
     assert len(request_spans(output)) == 1
 
 
+def test_an_event_whose_body_has_a_number_out_of_range_is_traced():
+    assert request_spans(convert([audit(requestObject={"max": "HUGE"}).replace('"HUGE"', "1e999")]))
+
+
 def test_an_event_with_a_large_body_is_traced():
     assert request_spans(convert([audit(responseObject={"items": ["x" * 1000] * 3000})]))
 
