@@ -5,7 +5,6 @@ from functools import partial
 from typing import TypeVar
 
 from otelk8s.enrich.filters import LogFilter
-from otelk8s.enrich.redaction import Redactor
 from otelk8s.inline import inline_batches
 from otelk8s.model.batches import Batch
 from otelk8s.model.output import Output
@@ -18,18 +17,19 @@ from otelk8s.otel.block_spans import block_spans
 from otelk8s.otel.request_spans import caller_of, etcd_span, phase_span, request_span
 from otelk8s.otel.unmatched import unmatched_batches
 from otelk8s.pipeline.options import PipelineOptions
+from otelk8s.pipeline.records import RecordStages
 
 Item = TypeVar("Item")
 Traced = JoinedRequest | JoinedBlock | JoinedCall
 
 
 class Encoder:
-    def __init__(self, options: PipelineOptions, plain: Callable[[Record], Record]) -> None:
+    def __init__(self, options: PipelineOptions, stages: RecordStages) -> None:
         self._settings = options.settings
         self._time_shift_ms = options.time_shift_ms
-        self._plain = plain
+        self._plain = stages.plain
         self._filter = LogFilter(self._settings.logs)
-        self._redact = Redactor(self._settings.redact).value if self._settings.redact else None
+        self._redact = stages.redactor.value if stages.redactor else None
 
     def encode(self, output: Output, signals: Collection[str], observed: int) -> list[Batch]:
         batches: list[Batch] = []

@@ -27,7 +27,7 @@ from otelk8s.pipeline.records import RecordStages
 from otelk8s.pipeline.tracing import JoinDriver
 from otelk8s.wrappings.unwrap import Unwrapper
 
-_IDLE_SECONDS = 0.25
+_IDLE_SECONDS = 0.25  # how far the hold clock moves each time that a pipe has nothing to read
 
 
 class Pipeline:
@@ -44,7 +44,7 @@ class Pipeline:
         self._join_driver = JoinDriver(options, sorter)
         self._joiner = self._join_driver.joiner
         self._stages = RecordStages(options, b"" if options.from_files else self._joiner.secret)
-        self._encoder = Encoder(options, self._stages.plain)
+        self._encoder = Encoder(options, self._stages)
         self._now = 0.0
         self._is_idle = False
         self.tally = self._assembler.tally
