@@ -14,7 +14,7 @@ from otelk8s.model.facts import LATENCY_ANNOTATION
 from otelk8s.model.timestamps import LAST_INSTANT, MICROSECOND, instant_of, parse_go_duration, to_datetime
 
 _FIRST, _LAST = to_datetime(0), to_datetime(LAST_INSTANT)  # the times that OTLP can carry
-# Only an event's bodies can be longer than this, and they are not decoded. Decoding can multiply a size by 30.
+# A line that is longer than this without its bodies is not read as an event, since decoding can multiply a size by 30.
 _MOST_BESIDE_BODIES = 1024 * 1024
 
 # https://learn.microsoft.com/azure/azure-monitor/reference/tables/aksaudit

@@ -36,7 +36,7 @@ _REMEMBERED_SECONDS = 90.0
 _AUDITED_SECONDS = 600.0  # how long after its last audit event a cluster's blocks still wait
 _MOST_AUDITED_CLUSTERS = 50_000
 # As objects a part takes about twice its packed size, and each of its entries in the index this much more.
-_BYTES_AN_ENTRY = 400
+_BYTES_PER_INDEX_ENTRY = 400
 _SECRET, _AUDITED, _PART = f"{JOIN_KEY_PREFIX}secret", f"{JOIN_KEY_PREFIX}audited:", f"{JOIN_KEY_PREFIX}part:"
 
 
@@ -96,7 +96,7 @@ class Joiner:
             self._make_room(now)
 
     def _hold(self, key: str, part: Part, now: float) -> None:
-        size = 2 * len(pack_part(part)) + _BYTES_AN_ENTRY * self._matcher.add(part)
+        size = 2 * len(pack_part(part)) + _BYTES_PER_INDEX_ENTRY * self._matcher.add(part)
         self.size += size
         if part.waiting:
             self._waiting[key] = _Held(part, now + self._settings.wait_seconds, size)
@@ -122,7 +122,8 @@ class Joiner:
         while self._audited and (
             next(iter(self._audited.values())) <= now < math.inf or len(self._audited) > _MOST_AUDITED_CLUSTERS
         ):
-            self._changed[self._audited.popitem(last=False)[0]] = None
+            cluster_key, _ = self._audited.popitem(last=False)
+            self._changed[cluster_key] = None
         return self.take_output()
 
     def _end_oldest_wait(self, now: float) -> None:

@@ -78,7 +78,7 @@ class Matcher:
         return nearest if nearest and gaps[nearest] <= _CALL_FOLLOWS_HANDLER else None
 
     def _handler_start(self, request: Part) -> int:
-        """By the filters' latencies. Where the audit event has none, its "HTTP" record may."""
+        """When the handler started, by the filters' latencies in the request's audit event or its "HTTP" record."""
         if request not in self._handler_starts:
             same_id = self._index.near([_id_name(request, "request")], request.start, request.start)
             facts = (each.request for each in same_id if each.request and abs(each.start - request.start) <= _SLACK)
@@ -93,6 +93,7 @@ class Matcher:
         start, end, longest = request.start, request.end, 0
         for other in self._index.some_near(("witness", request.source.cluster, cause), start, end):
             witness = other.request
+            # `handler_start` is a sum, so it is worked out only where the witness's whole time could beat the longest.
             if witness and other is not request and min(witness.end, end) - max(witness.start, start) > longest:
                 longest = max(longest, min(witness.end, end) - max(witness.handler_start, start))
         return longest

@@ -17,7 +17,7 @@ from otelk8s.model.settings import Join
 from otelk8s.model.timestamps import SECOND
 
 _WAIT_SECONDS = 60.0  # the apiserver's own limit on a request, so every part of one has come by then
-_PARTS_AN_OUTPUT = 500
+_PARTS_PER_OUTPUT = 500
 
 
 class Sorter(Protocol):
@@ -61,7 +61,7 @@ class Replay:
             if self._has_requests:  # waiting delays nothing here, so a block also waits for an "HTTP" record
                 joiner.saw_audit_event(part.source.cluster, now)
             joiner.add(part, now)
-            if count % _PARTS_AN_OUTPUT == 0:
+            if count % _PARTS_PER_OUTPUT == 0:
                 joiner.forget_changes()
                 yield joiner.expire(now)
         self.waiting = 0

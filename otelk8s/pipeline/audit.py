@@ -35,7 +35,7 @@ class AuditStage:
         """If every line is an unwrapped audit event, return their records, which need no assembler. Otherwise None."""
         events = []
         for text in run.texts:
-            # A cloud's own form of an event also names its cluster, which only the wrappings read.
+            # AKS's and GKE's forms lack this key. They are left to the wrappings, which read the cluster from them.
             if '"auditID"' not in text or not (event := read_audit_event(text)):
                 return None
             events.append(event)
