@@ -31,16 +31,10 @@ function renderIncidents(selection, { limit, printing }) {
   const lists = [...groups].map(([cluster, incidents]) => ({ cluster, shown: incidents.filter(isShown) }));
   const leftOut = sorted.length - lists.reduce((sum, { shown }) => sum + shown.length, 0);
 
-  const count = element("span.quiet", {}, shareOf(sorted.length, report.incidents.length));
+  const orders = orderLinks("incidents", INCIDENT_ORDERS, order);
   fill(
     byId("incidents"),
-    element(
-      "div.heading",
-      {},
-      element("h2", {}, "Incidents"),
-      count,
-      sorted.length > 1 && orderLinks("incidents", INCIDENT_ORDERS, order),
-    ),
+    listHeading("Incidents", sorted.length, report.incidents.length, orders),
     lists.map(({ cluster, shown }) =>
       element(
         "div",

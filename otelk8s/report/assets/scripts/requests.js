@@ -40,16 +40,10 @@ function renderRequests(selection, { limit, opened }) {
     );
   }
 
-  const count = element("span.quiet", {}, shareOf(sorted.length, report.requests.length));
+  const orders = orderLinks("sort", REQUEST_ORDERS, order);
   fill(
     byId("requests"),
-    element(
-      "div.heading",
-      {},
-      element("h2", {}, "Slow and failed requests"),
-      count,
-      sorted.length > 1 && orderLinks("sort", REQUEST_ORDERS, order),
-    ),
+    listHeading("Slow and failed requests", sorted.length, report.requests.length, orders),
     rows.length ? element("ul.rows.card", {}, rows) : nothingListed(),
     moreButton("requests", leftOut),
   );

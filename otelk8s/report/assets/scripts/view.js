@@ -56,6 +56,12 @@ function toggleButton(changes, isOpen, ...children) {
   return element("button.toggle", attributes, children);
 }
 
+/** A list's title, how many of all its rows the filters leave, and the links that order them if there are several. */
+function listHeading(title, kept, total, orders) {
+  const count = element("span.quiet", {}, shareOf(kept, total));
+  return element("div.heading", {}, element("h2", {}, title), count, kept > 1 && orders);
+}
+
 /** Links that choose among `orders`, which gives each one's label. */
 function orderLinks(parameter, orders, chosen) {
   const links = Object.entries(orders).map(([name, { label }]) =>
